@@ -16,10 +16,11 @@ import evalharness
 import evalharness.rewards
 from evalharness.benchmark.card import Card
 from evalharness.cli.main import main
-from evalharness.leaderboard.config import Config, RunOptions
+from evalharness.leaderboard.config import Config
 from evalharness.rewards.records import Batch, Grades
 from evalharness.rewards.service import ServiceSettings, build_app
 from evalharness.support import plugins
+from evalharness.support.options import RunOptions
 
 PINNED = Path(__file__).with_name("surface.txt")
 # Of these classes, only what the manual names is public.

@@ -2,29 +2,18 @@
 
 import click
 
-from evalharness.cli.parameters import POSITIVE, adding, completing
+from evalharness.cli.flags import flags
+from evalharness.cli.parameters import adding, completing
+from evalharness.support.declaration import declared
+from evalharness.support.options import SubsetOptions, VariantOptions
 
-DATASET_OPTIONS = [
-    click.option(
-        "--dataset",
-        required=True,
-        metavar="NAME",
-        shell_complete=completing("benchmarks"),
-        help="A name from `evalharness benchmarks`, or a card's path.",
-    ),
-    click.option("--mini", is_flag=True, help="Use its version with few extra tests."),
-    click.option("--noextreme", is_flag=True, help="Use its version without extreme inputs."),
-]
-SUBSET_OPTIONS = [
-    click.option(
-        "--id-range",
-        type=(int, int),
-        metavar="LOW HIGH",
-        help="Only the tasks numbered from LOW up to, but not including, HIGH.",
-    ),
-    click.option("--tasks", multiple=True, metavar="ID,ID...", help="Only these tasks."),
-    click.option("--limit", type=POSITIVE, help="Only the first so many tasks."),
-]
+DATASET = click.option(
+    "--dataset",
+    required=True,
+    metavar="NAME",
+    shell_complete=completing("benchmarks"),
+    help="A name from `evalharness benchmarks`, or a card's path.",
+)
 
-dataset_options = adding(DATASET_OPTIONS)
-subset_options = adding(SUBSET_OPTIONS)
+dataset_options = adding([DATASET, flags(*declared(VariantOptions))])
+subset_options = flags(*declared(SubsetOptions))

@@ -7,19 +7,15 @@ from typing import Any
 import click
 
 from evalharness.cli.dataset_options import dataset_options
+from evalharness.cli.flags import flags
 from evalharness.cli.judge_options import judge_options
 from evalharness.cli.model_options import model_options
-from evalharness.cli.parameters import POSITIVE
 from evalharness.cli.terminal import printable
+from evalharness.support.declaration import declared
 from evalharness.support.extras import require_posix
+from evalharness.support.options import ScoreOptions
 
 logger = logging.getLogger(__name__)
-
-
-def _read_ks(ctx: click.Context, param: click.Parameter, text: str | None) -> list[int] | None:
-    if text is None:
-        return None
-    return [POSITIVE(word, param, ctx) for word in text.strip("[]() ,").split(",")]
 
 
 @click.command()
@@ -34,13 +30,7 @@ def _read_ks(ctx: click.Context, param: click.Parameter, text: str | None) -> li
     type=click.Path(dir_okay=False, path_type=Path),
     help="Where the results go. Default: NAME.eval_results.json beside the samples.",
 )
-@click.option("--extract", is_flag=True, help="The samples are raw answers: find their programs.")
-@click.option(
-    "--k",
-    metavar="K,K...",
-    callback=_read_ks,
-    help="Give pass@1 and each pass@K. Default: 1,10,100, as far as the samples go.",
-)
+@flags(*declared(ScoreOptions))
 @judge_options
 @model_options
 def evaluate(

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from evalharness.cli.evalplus import LEADERBOARD_KEYS
-from evalharness.cli.judge_options import RAY_OPTION
+from evalharness.cli.flags import flags
 from evalharness.cli.terminal import one_line
 from evalharness.support.extras import require_posix
 
@@ -42,7 +42,7 @@ def report(results: Sequence[Path], output: Path, title: str) -> None:
     metavar="INDEX COUNT",
     help="Do only this share of the models. INDEX starts at 0.",
 )
-@RAY_OPTION
+@flags("ray")
 @click.pass_context
 def leaderboard(
     ctx: click.Context, config: Path, dry_run: bool, shard: tuple[int, int], ray: str | None

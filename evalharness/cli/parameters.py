@@ -39,6 +39,18 @@ class NamedValue(click.ParamType):  # type: ignore[type-arg, unused-ignore]
             return name, PYTHON_WORDS.get(text.lower(), text)
 
 
+class CommaSeparated(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    """`1,10`, also in Python's brackets."""
+
+    name = "list"
+
+    def __init__(self, item: Callable[..., Any]) -> None:
+        self.item = item
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return [self.item(word, param, ctx) for word in value.strip("[]() ,").split(",")]
+
+
 def adding(options: Sequence[Any]) -> Callable[[Any], Any]:
     return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
 

@@ -6,8 +6,8 @@ import socket
 
 import click
 
-from evalharness.cli.judge_options import WORKER_OPTIONS
-from evalharness.cli.parameters import POSITIVE, adding
+from evalharness.cli.flags import flags
+from evalharness.cli.parameters import POSITIVE
 from evalharness.errors import InputError
 from evalharness.support.extras import require_posix
 
@@ -20,7 +20,7 @@ from evalharness.support.extras import require_posix
 @click.option(
     "--dataset", multiple=True, metavar="NAME", help="A card to serve, or a name to load now."
 )
-@adding(WORKER_OPTIONS)
+@flags("parallel", "python")
 @click.option(
     "--max-body-bytes", type=POSITIVE, default=32 << 20, show_default=True, help="More gives 413."
 )

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from evalharness.support.options import OPTIONS
+
 STOP = "stop"
 LENGTH = "length"
 
@@ -13,24 +15,24 @@ class ModelSettings:
     """None leaves the choice to the back end."""
 
     model: str
-    tokenizer: str | None = None
-    adapter: str | None = None
-    base_url: str | None = None
-    timeout: float = 1800
-    max_retries: int = 8
-    dtype: str | None = None
-    batch_size: int | None = None
-    tensor_parallel: int = 1
-    data_parallel: int = 1
+    tokenizer: str | None = OPTIONS["tokenizer"].default
+    adapter: str | None = OPTIONS["adapter"].default
+    base_url: str | None = OPTIONS["base_url"].default
+    timeout: float = OPTIONS["timeout"].default
+    max_retries: int = OPTIONS["max_retries"].default
+    dtype: str | None = OPTIONS["dtype"].default
+    batch_size: int | None = OPTIONS["bs"].default
+    tensor_parallel: int = OPTIONS["tp"].default
+    data_parallel: int = OPTIONS["dp"].default
     """How many copies of the decoder to run. Shared code starts them."""
-    max_turns: int = 1
+    max_turns: int = OPTIONS["max_turns"].default
     """For an engine that must reserve room for the prompts to come."""
     later_tokens: int = 0
     """Likewise: the longest prompt and answer of the jobs to come."""
     later_adapters: tuple[str, ...] = ()
-    trust_remote_code: bool = False
-    prefix_caching: bool | None = None
-    vocabulary_mask: bool = True
+    trust_remote_code: bool = OPTIONS["trust_remote_code"].default
+    prefix_caching: bool | None = OPTIONS["enable_prefix_caching"].default
+    vocabulary_mask: bool = OPTIONS["vocabulary_mask"].default
     engine_args: Mapping[str, Any] = field(default_factory=dict)
     """For the construction of the engine or client."""
     extra_inputs: Mapping[str, Any] = field(default_factory=dict)

@@ -7,18 +7,9 @@ from pydantic import Field
 
 from evalharness.storage.entries import Facts
 from evalharness.support.validation import Table, checked, read_toml
-from evalharness.workflows.options import Count, GenerateOptions, JudgeOptions
 
 FORMAT_VERSION = 1
 Name = Annotated[str, Field(min_length=1)]
-
-
-class RunOptions(GenerateOptions, JudgeOptions, total=False):
-    mini: bool
-    noextreme: bool
-    extract: bool
-    k: list[Count]
-    gpus: Annotated[int, Field(ge=0)]
 
 
 class EntryTable(Facts, extra="allow"):

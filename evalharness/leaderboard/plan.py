@@ -13,25 +13,22 @@ from evalharness.benchmark.loading import load_benchmark
 from evalharness.decoding.checkpoints import fingerprint
 from evalharness.errors import InputError
 from evalharness.judge.cache import digest
-from evalharness.leaderboard.config import Config, EntryTable, RunOptions
+from evalharness.leaderboard.config import Config, EntryTable
 from evalharness.leaderboard.globs import Match, find_matches, find_samples
 from evalharness.leaderboard.records import Group, Plan, Run
 from evalharness.storage.entries import Entry, Facts
 from evalharness.storage.results import Origin
+from evalharness.support.declaration import Changes, declared
+from evalharness.support.options import OPTIONS, GenerateOptions, RunOptions, SubsetOptions
 from evalharness.support.validation import checked
 from evalharness.workflows.job import Job
-from evalharness.workflows.options import (
-    GenerateOptions,
-    SubsetOptions,
-    chosen_subset,
-    codegen_settings,
-)
+from evalharness.workflows.options import chosen_subset, codegen_settings
 
-PATHS = ("model", "adapter", "tokenizer", "chat_template", "python")
-OURS_TO_SET = ("name", "root", "resume", "ray")
-NEUTRAL = ("parallel", "gpus", "bs", "dp", "timeout", "max_retries", "no_cache", "base_url")
+PATHS = ("model", *(name for name, option in OPTIONS.items() if option.path))
+OURS_TO_SET = [name for name, option in OPTIONS.items() if not option.in_configs]
+NEUTRAL = {name for name, option in OPTIONS.items() if option.changes is Changes.NOTHING}
 SAMPLING = {"temperature", "n_samples"}
-GENERATION = GenerateOptions.__annotations__.keys() - SubsetOptions.__annotations__.keys()
+GENERATION = declared(GenerateOptions).keys() - declared(SubsetOptions).keys()
 
 
 def make_plan(config: Config) -> Plan:
@@ -102,7 +99,7 @@ class _Planner:
             named = partial(_model_entry, table, own.get("adapter"), model, adapter)
             in_full = named(f" ({setting})" if setting else "")
             entry = in_full if len(settings) > 1 else named("")
-            title = f"{model.path} on {options.get('backend', 'vllm')}"
+            title = f"{model.path} on {OPTIONS['backend'].value_in(options)}"
             for dataset in datasets:
                 self._add(title, entry, in_full.name, dataset, None, options)
 

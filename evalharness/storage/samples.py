@@ -12,8 +12,7 @@ from evalharness.benchmark.records import Benchmark
 from evalharness.storage.matching import check_benchmark, find_tasks
 from evalharness.storage.sample_formats import Entry, program_files, read_entries
 from evalharness.support.files import replacing
-
-MOST_TURNS = 100
+from evalharness.support.options import MOST_TURNS
 
 
 @dataclass(frozen=True)

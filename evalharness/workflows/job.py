@@ -3,9 +3,9 @@
 import hashlib
 import logging
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
 from itertools import groupby
@@ -32,19 +32,12 @@ from evalharness.prompting.tokenizer import TEMPLATE_DATE
 from evalharness.storage.answers import Key, samples_path
 from evalharness.storage.run_record import RunRecord, without_secrets
 from evalharness.support import plugins
+from evalharness.support.declaration import Changes, declared
+from evalharness.support.options import OPTIONS, BackendOptions
+from evalharness.support.settings import option_values
 
 logger = logging.getLogger(__name__)
 
-# The flags that are not spelled like their fields.
-FLAGS = {
-    "batch_size": "--bs",
-    "tensor_parallel": "--tp",
-    "data_parallel": "--dp",
-    "prefix_caching": "--enable-prefix-caching",
-    "vocabulary_mask": "--no-vocabulary-mask",
-    "engine_args": "--engine-arg",
-    "extra_inputs": "--extra-input",
-}
 REASONING_WARNING = (
     "This looks like a reasoning model, and the default protocol gives it no room to reason. "
     "For its real score, add --protocol reasoning."
@@ -57,16 +50,16 @@ class CodegenSettings:
     model: ModelSettings
     sampling: Sampling = field(default_factory=Sampling)
     prompt: PromptSettings = field(default_factory=PromptSettings)
-    n_samples: int = 1
-    seed: int = 0
-    max_new_tokens: int | None = None
+    n_samples: int = OPTIONS["n_samples"].default
+    seed: int = OPTIONS["seed"].default
+    max_new_tokens: int | None = OPTIONS["max_new_tokens"].default
     """None is the protocol's."""
     subset: Subset = field(default_factory=Subset)
-    root: Path = Path("evalplus_results")
-    name: str | None = None
-    resume: bool = True
-    also_folder: bool = False
-    run_python: bool = False
+    root: Path = OPTIONS["root"].default
+    name: str | None = OPTIONS["name"].default
+    resume: bool = OPTIONS["resume"].default
+    also_folder: bool = OPTIONS["also_folder"].default
+    run_python: bool = OPTIONS["run_python"].default
 
 
 class Job:
@@ -152,30 +145,25 @@ class Job:
         prompts = [
             (task.task_id, task.question or task.prompt) for task in self.benchmark.tasks.values()
         ]
+        chosen = {
+            option.record_key or option.field: value
+            for option, value in option_values(settings)
+            if option.changes is Changes.ANSWERS
+        }
+        del chosen["base_url"]  # it may hold a password, so `identify` names the server
         described: dict[str, Any] = {
             "dataset": self.benchmark.name,
             "task_prompts": _digest(ascii(prompts)),
-            "backend": self._backend.name,
             "model": model.model,
-            "adapter": model.adapter,
             **self.decoder_class.identify(model),
-            "tokenizer": model.tokenizer,
-            "dtype": model.dtype,
-            "protocol": settings.prompt.protocol,
+            **chosen,
+            # These are recorded as they turned out, not as they were given.
+            "backend": self._backend.name,
             "mode": prompter.mode.value,
             "chat_template": template and _digest(template),
-            "chat_template_args": settings.prompt.template_args,
             "chat_template_date": template and f"{TEMPLATE_DATE:%Y-%m-%d}",
-            "system_prompt": settings.prompt.system_prompt,
-            "token_healing": settings.prompt.token_healing,
-            "vocabulary_mask": model.vocabulary_mask,
-            **asdict(settings.sampling),
-            "seed": settings.seed,
             "max_new_tokens": self.max_new_tokens,
-            "max_turns": model.max_turns,
-            "run_python": settings.run_python,
             "engine_args": {k: v for k, v in model.engine_args.items() if k not in neutral},
-            "extra_inputs": model.extra_inputs,
         }
         return RunRecord(self.path, without_secrets(described), self._versions())
 
@@ -206,19 +194,16 @@ def _check_settings(settings: CodegenSettings, decoder: type[Decoder]) -> None:
             settings.model.extra_inputs.get(name) is not None
         ):  # the file's name and rows would be untrue
             raise InputError(f"Set {name} with {flag}, not with --extra-input.")
-    changed = {
-        *_changed(settings.sampling, Sampling()),
-        *_changed(settings.model, ModelSettings(settings.model.model)),
-        *(["seed"] if settings.seed else []),
-        *(["token_healing"] if settings.prompt.token_healing else []),
-    }
-    changed -= {"trust_remote_code", "max_turns"}  # no back end has to use these
-    if decoder.takes != "messages":  # shared code loads it
-        changed -= {"tokenizer"}
-    if lacking := sorted(changed - decoder.sampling_values - decoder.model_settings):
-        flags = ", ".join(FLAGS.get(name, "--" + name.replace("_", "-")) for name in lacking)
+    if flags := ", ".join(_refused_flags(settings, decoder)):
         raise InputError(f"The {settings.backend} back end does not take {flags}.")
 
 
-def _changed(given: Sampling | ModelSettings, default: Sampling | ModelSettings) -> list[str]:
-    return [f.name for f in fields(given) if getattr(given, f.name) != getattr(default, f.name)]
+def _refused_flags(settings: CodegenSettings, decoder: type[Decoder]) -> Iterator[str]:
+    taken = decoder.sampling_values | decoder.model_settings
+    if decoder.takes != "messages":  # shared code loads it
+        taken |= {"tokenizer"}
+    up_to_backend = declared(BackendOptions)
+    for option, value in sorted(option_values(settings), key=lambda pair: pair[0].field):
+        is_changed = value != option.value_in({})
+        if is_changed and option.name in up_to_backend and option.field not in taken:
+            yield option.negative_flag if value is False else option.flag

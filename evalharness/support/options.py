@@ -1,0 +1,309 @@
+"""Every option of a run, declared once.
+
+The flag, the keyword argument, the config's key and the run record's entry derive from the
+declaration. `--help` imports this module, so it imports nothing slow.
+"""
+
+from collections.abc import Mapping, Sequence
+from math import inf
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from annotated_types import Interval
+from typing_extensions import TypedDict
+
+from evalharness.support.declaration import Changes, Option, declared
+
+MOST_TURNS = 100
+ANSWERS, RESULTS, NOTHING = Changes.ANSWERS, Changes.RESULTS, Changes.NOTHING
+
+Count = Annotated[int, Interval(ge=1)]
+CountOrZero = Annotated[int, Interval(ge=0)]
+Positive = Annotated[float, Interval(gt=0, lt=inf)]
+NotNegative = Annotated[float, Interval(ge=0, lt=inf)]
+MemoryBytes = Annotated[int, Interval(ge=1, le=1 << 60)]
+
+
+class VariantOptions(TypedDict, total=False):
+    mini: Annotated[bool, Option(RESULTS, "Use its version with few extra tests.", default=False)]
+    noextreme: Annotated[
+        bool, Option(RESULTS, "Use its version without extreme inputs.", default=False)
+    ]
+
+
+class SubsetOptions(TypedDict, total=False):
+    id_range: Annotated[
+        tuple[int, int],
+        Option(
+            RESULTS,
+            "Only the tasks numbered from LOW up to, but not including, HIGH.",
+            metavar="LOW HIGH",
+        ),
+    ]
+    tasks: Annotated[Sequence[str | int], Option(RESULTS, "Only these tasks.", metavar="ID,ID...")]
+    limit: Annotated[Count, Option(RESULTS, "Only the first so many tasks.")]
+
+
+class JobOptions(TypedDict, total=False):
+    """These work with every back end."""
+
+    backend: Annotated[
+        str,
+        Option(
+            ANSWERS,
+            "What runs the model: vllm, hf, openai, or another that is installed.",
+            default="vllm",
+            metavar="NAME",
+            completes="decoders",
+        ),
+    ]
+    name: Annotated[
+        str,
+        Option(
+            NOTHING, "What the samples file is named after. Default: the model.", in_configs=False
+        ),
+    ]
+    root: Annotated[
+        str | Path,
+        Option(
+            NOTHING,
+            "Where the samples go.",
+            default=Path("evalplus_results"),
+            path="folder",
+            in_configs=False,
+        ),
+    ]
+    resume: Annotated[
+        bool,
+        Option(
+            RESULTS,
+            "Keep the samples that are there (the default), or throw them away.",
+            default=True,
+            in_configs=False,
+        ),
+    ]
+    also_folder: Annotated[
+        bool, Option(RESULTS, "Also write each sample as TASK/INDEX.py.", default=False)
+    ]
+    greedy: Annotated[
+        bool, Option(ANSWERS, "One sample at temperature 0 (the default).", default=False)
+    ]
+    n_samples: Annotated[Count, Option(RESULTS, "Samples per task.", default=1)]
+    max_new_tokens: Annotated[
+        Count, Option(ANSWERS, "The longest answer. Default: 768, or 32768 with reasoning.")
+    ]
+    max_turns: Annotated[
+        int,
+        Interval(ge=1, le=MOST_TURNS),
+        Option(
+            ANSWERS,
+            "Above 1, the model sees its failure on the prompt's examples, and tries again.",
+            default=1,
+        ),
+    ]
+    run_python: Annotated[bool, Option(ANSWERS, "Also let it run code, as a tool.", default=False)]
+    trust_remote_code: Annotated[
+        bool, Option(RESULTS, "Run the checkpoint's own Python.", default=False)
+    ]
+
+
+class BackendOptions(TypedDict, total=False):
+    """A back end that does not list one's settings field refuses any value but the default."""
+
+    adapter: Annotated[
+        str, Option(ANSWERS, "A LoRA adapter's folder or hub name.", metavar="NAME", path="maybe")
+    ]
+    tokenizer: Annotated[
+        str,
+        Option(
+            ANSWERS,
+            "Its folder or hub name. With one, a served model gets its offline prompt.",
+            metavar="NAME",
+            path="maybe",
+        ),
+    ]
+    base_url: Annotated[
+        str, Option(ANSWERS, "The server, e.g. http://127.0.0.1:8000/v1.", metavar="URL")
+    ]
+    timeout: Annotated[
+        Positive, Option(NOTHING, "Seconds to wait for a server's answer.", default=1800)
+    ]
+    max_retries: Annotated[
+        CountOrZero, Option(NOTHING, "For each request, after a fault that may pass.", default=8)
+    ]
+    temperature: Annotated[NotNegative, Option(ANSWERS, "Above 0, sample.", default=0.0)]
+    top_p: Annotated[
+        float,
+        Interval(gt=0, le=1),
+        Option(ANSWERS, "Sample from the likeliest tokens that add up to this.", default=0.95),
+    ]
+    top_k: Annotated[CountOrZero, Option(ANSWERS, "Sample from so many; 0 is all.", default=0)]
+    min_p: Annotated[
+        float,
+        Interval(ge=0, le=1),
+        Option(
+            ANSWERS, "Drop tokens below this share of the likeliest one's probability.", default=0.0
+        ),
+    ]
+    repetition_penalty: Annotated[
+        Positive, Option(ANSWERS, "Above 1, discourage tokens already seen.", default=1.0)
+    ]
+    seed: Annotated[int, Option(ANSWERS, "The run's seed.", default=0)]
+    token_healing: Annotated[
+        bool, Option(ANSWERS, "Let the model choose the prompt's last token anew.", default=False)
+    ]
+    vocabulary_mask: Annotated[
+        bool,
+        Option(
+            ANSWERS, "Never generate ids that the tokenizer lacks. On by default.", default=True
+        ),
+    ]
+    dtype: Annotated[
+        Literal["auto", "bfloat16", "float16", "float32"],
+        Option(ANSWERS, "The weights' type. Default: auto, the checkpoint's own."),
+    ]
+    bs: Annotated[
+        Count,
+        Option(
+            NOTHING,
+            "How many answers are generated at once.",
+            field="batch_size",
+            alias="--concurrency",
+        ),
+    ]
+    tp: Annotated[
+        Count, Option(RESULTS, "GPUs to split the model over.", default=1, field="tensor_parallel")
+    ]
+    dp: Annotated[
+        Count,
+        Option(
+            NOTHING, "Copies of the model, each on its own GPUs.", default=1, field="data_parallel"
+        ),
+    ]
+    enable_prefix_caching: Annotated[
+        bool,
+        Option(
+            RESULTS,
+            "Reuse the work on shared prompts. Default: the engine's.",
+            field="prefix_caching",
+        ),
+    ]
+    engine_arg: Annotated[
+        Mapping[str, Any],
+        Option(ANSWERS, "An argument for the engine or client. Repeatable.", field="engine_args"),
+    ]
+    extra_input: Annotated[
+        Mapping[str, Any],
+        Option(
+            ANSWERS, "A field for every request. Repeatable.", field="extra_inputs", separator=":"
+        ),
+    ]
+
+
+class PromptOptions(TypedDict, total=False):
+    protocol: Annotated[
+        Literal["evalplus", "reasoning"],
+        Option(
+            ANSWERS,
+            "The published prompts, or ones that leave a model room to reason.",
+            default="evalplus",
+        ),
+    ]
+    force_base_prompt: Annotated[
+        bool, Option(ANSWERS, "Direct completion, even with a chat template.", default=False)
+    ]
+    force_chat: Annotated[
+        bool, Option(ANSWERS, "Chat, or an error if there is no template.", default=False)
+    ]
+    chat_template: Annotated[
+        str | Path,
+        Option(ANSWERS, "A Jinja file, in place of the tokenizer's template.", path="file"),
+    ]
+    chat_template_arg: Annotated[
+        Mapping[str, Any],
+        Option(
+            ANSWERS,
+            "A variable for the template. Repeatable.",
+            field="template_args",
+            record_key="chat_template_args",
+        ),
+    ]
+    system_prompt: Annotated[str, Option(ANSWERS, "A system message before the task.")]
+
+
+class GenerateOptions(JobOptions, SubsetOptions, BackendOptions, PromptOptions, total=False):
+    """The keyword arguments of `generate_samples`."""
+
+
+class JudgeOptions(TypedDict, total=False):
+    """The keyword arguments of `judge_samples`."""
+
+    parallel: Annotated[
+        Count, Option(NOTHING, "Programs at once. Default: the cores this job may use.")
+    ]
+    python: Annotated[
+        str,
+        Option(
+            RESULTS, "Another environment to run the programs in.", metavar="PATH", path="maybe"
+        ),
+    ]
+    ray: Annotated[
+        str,
+        Option(
+            NOTHING,
+            "Spread the work over this Ray cluster: HOST:PORT, or auto.",
+            metavar="ADDRESS",
+            in_configs=False,
+        ),
+    ]
+    base_only: Annotated[bool, Option(RESULTS, "Skip the extra tests.", default=False)]
+    test_details: Annotated[
+        bool, Option(RESULTS, "Go on after a failure, and list them all.", default=False)
+    ]
+    no_cache: Annotated[bool, Option(NOTHING, "Ignore cached verdicts.", default=False)]
+    min_time_limit: Annotated[
+        Positive,
+        Option(RESULTS, "CPU seconds that any test may take. Default: the benchmark's, or 4."),
+    ]
+    min_suite_time_limit: Annotated[
+        Positive,
+        Option(RESULTS, "CPU seconds that any suite may take. Default: the benchmark's, or 60."),
+    ]
+    gt_time_limit_factor: Annotated[
+        NotNegative,
+        Option(RESULTS, "Or so many times the reference's time, if that is more.", default=4.0),
+    ]
+    max_memory_bytes: Annotated[
+        MemoryBytes, Option(RESULTS, "Memory for one program. Default: the benchmark's, or 4 GiB.")
+    ]
+    unsafe_no_sandbox: Annotated[
+        bool,
+        Option(
+            RESULTS,
+            "Where this host has no sandbox, run the programs with your own rights.",
+            default=False,
+        ),
+    ]
+
+
+class ScoreOptions(TypedDict, total=False):
+    extract: Annotated[
+        bool, Option(RESULTS, "The samples are raw answers: find their programs.", default=False)
+    ]
+    k: Annotated[
+        list[Count],
+        Option(
+            RESULTS,
+            "Give pass@1 and each pass@K. Default: 1,10,100, as far as the samples go.",
+            metavar="K,K...",
+        ),
+    ]
+
+
+class RunOptions(VariantOptions, GenerateOptions, JudgeOptions, ScoreOptions, total=False):
+    """The keys of a leaderboard's config. Only those declared here have no flag."""
+
+    gpus: Annotated[CountOrZero, Option(NOTHING, "GPUs to set aside for the model.")]
+
+
+OPTIONS = declared(RunOptions)
