@@ -52,6 +52,15 @@ def test_a_leaderboard_goes_on_from_its_stored_answers(stored):
 
 
 @pytest.mark.parametrize(
+    ("version", "problem"),
+    [
+        ("99", " is for a newer evalharness"),
+        ('"1"', ": format_version must be an integer"),
+        ("2.0", ": format_version must be an integer"),
+        ("true", ": format_version must be an integer"),
+    ],
+)
+@pytest.mark.parametrize(
     ("file", "command"),
     [
         ("card.toml", ["check", "card.toml"]),
@@ -61,9 +70,17 @@ def test_a_leaderboard_goes_on_from_its_stored_answers(stored):
         (RUN + "tiny/*.run.json", ["evaluate", "card.toml", SAMPLES]),
     ],
 )
-def test_a_file_from_a_newer_release_is_refused_by_name(stored, file, command):
+def test_a_file_of_an_unknown_version_is_refused_by_name(stored, file, command, version, problem):
     path = stored(file)
-    path.write_text(re.sub(r'(format_version(": | = ))1', r"\g<1>99", path.read_text()))
+    path.write_text(re.sub(r'(format_version(": | = ))1', rf"\g<1>{version}", path.read_text()))
     result = run(command[0], *(word if word[0] == "-" else stored(word) for word in command[1:]))
     assert result.exit_code == 2
-    assert f"{path.name} is for a newer evalharness" in result.stderr
+    assert f"{path.name}{problem}" in result.stderr
+
+
+def test_a_run_record_must_state_its_version(stored):
+    path = stored(RUN + "tiny/*.run.json")
+    path.write_text(path.read_text().replace('"format_version": 1,', ""))
+    result = run("evaluate", stored("card.toml"), stored(SAMPLES))
+    assert result.exit_code == 2
+    assert f"{path.name} has no format_version" in result.stderr

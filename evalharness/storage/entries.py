@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from evalharness.errors import InputError, refuse_newer
+from evalharness.errors import InputError, check_format_version
 from evalharness.support.files import replacing
 from evalharness.support.validation import Table, checked
 
@@ -42,7 +42,7 @@ def read_entry(folder: Path) -> Entry | None:
         return None
     except (TypeError, ValueError) as error:
         raise InputError(f"{path} is not a leaderboard's entry. Mend it, or remove it.") from error
-    refuse_newer(content, FORMAT_VERSION, path)
+    check_format_version(content, FORMAT_VERSION, path)
     return checked(Entry, content, path)
 
 

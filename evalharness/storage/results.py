@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from evalharness.benchmark.records import BASE, PLUS, Task
-from evalharness.errors import HarnessError, InputError, refuse_newer
+from evalharness.errors import HarnessError, InputError, check_format_version
 from evalharness.judge.records import Verdict
 from evalharness.scoring.scores import first_failure
 from evalharness.storage.run_record import read_record
@@ -100,7 +100,7 @@ def read_results(path: Path) -> dict[str, Any]:
 
     try:
         content: dict[str, Any] = json.loads(path.read_bytes())
-        refuse_newer(content, FORMAT_VERSION, path)
+        check_format_version(content, FORMAT_VERSION, path)
         check_shape(content)
         samples = content.get("samples")
         then = Origin(path.parent / samples["path"], samples["sha256"]) if samples else None

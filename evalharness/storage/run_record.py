@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from evalharness.errors import InputError, refuse_newer
+from evalharness.errors import InputError, check_format_version
 from evalharness.support.files import replacing
 
 logger = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ def read_record(samples: Path) -> dict[str, Any] | None:
     path = record_path(samples)
     try:
         record: dict[str, Any] = json.loads(path.read_bytes())
-        refuse_newer(record, FORMAT_VERSION, path)
+        check_format_version(record, FORMAT_VERSION, path, required=True)
         if not (isinstance(record["settings"], dict) and isinstance(record["versions"], list)):
             raise TypeError
     except FileNotFoundError:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import tomli
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from evalharness.errors import InputError, refuse_newer
+from evalharness.errors import InputError, check_format_version
 
 MOST_PROBLEMS = 10
 
@@ -24,7 +24,7 @@ def read_toml(path: Path, format_version: int) -> dict[str, Any]:
         content = tomli.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"Cannot read {path}: {error}") from error
-    refuse_newer(content, format_version, path)
+    check_format_version(content, format_version, path)
     return content
 
 
