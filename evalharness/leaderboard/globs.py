@@ -8,9 +8,10 @@ from pathlib import Path
 
 from evalharness.errors import InputError
 from evalharness.storage.answers import raw_path
+from evalharness.storage.results import RESULTS_ENDING
 
 WILDCARD = re.compile(r"[*?]|\[[^\]]+\]")
-COMPANIONS = ("eval_results.json", ".run.json")
+COMPANIONS = (RESULTS_ENDING, ".run.json")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 from evalharness.errors import InputError
 from evalharness.storage.entries import Entry
-from evalharness.storage.results import read_results
+from evalharness.storage.results import read_results, results_name
 from evalharness.support.files import replacing
 
 
@@ -33,7 +33,7 @@ class Run:
 
     @property
     def results(self) -> Path:
-        return self.folder / f"{self.benchmark_name}.eval_results.json"
+        return self.folder / results_name(self.benchmark_name)
 
     def is_done(self) -> bool:
         with suppress(InputError):  # missing, damaged or stale results are made again

@@ -15,6 +15,7 @@ from evalharness.benchmark.task_ids import TaskIds
 from evalharness.errors import InputError
 from evalharness.storage.answers import raw_path
 from evalharness.storage.judged_runs import JudgedRun, Row, failed_suite, failure_reason
+from evalharness.storage.results import results_stem
 from evalharness.storage.sample_formats import Entry, read_entries
 from evalharness.support.files import replacing
 
@@ -73,8 +74,7 @@ def _shortened(value: object, limit: int = LONGEST_TEXT) -> str:
 def _raw_answers(run: JudgedRun) -> Mapping[str, Sequence[Entry]]:
     samples = run.head.get("samples")
     if not samples:  # EvalPlus names its results after the samples
-        name = re.sub(r"(?i)[._]?eval_results\.json$", "", run.path.name)
-        path = run.path.with_name(f"{name}.raw.jsonl")
+        path = run.path.with_name(f"{results_stem(run.path)}.raw.jsonl")
     elif not (path := run.path.parent / samples["path"]).is_dir() and not samples.get("raw"):
         path = raw_path(path)
     try:

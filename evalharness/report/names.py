@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evalharness.storage.entries import Entry, read_entry
+from evalharness.storage.results import results_stem
 
 CHECKPOINT = re.compile(r"(?i)(.*(?:checkpoint|ckpt|step|epoch|iter)[-_ ]?)([0-9]{1,15})(.*)")
 
@@ -36,7 +37,7 @@ def name_runs(runs: Sequence[tuple[Path, str]]) -> list[Entry]:
 def _names(path: Path, dataset: str) -> list[str]:
     """The shortest first."""
     folders = list(path.resolve().parent.parts[1:])
-    stem = re.sub(r"(?i)[._]?(eval_results)?\.json$", "", path.name) or path.resolve().parent.name
+    stem = results_stem(path) or path.resolve().parent.name
     tag = re.escape(dataset)
     bare = re.sub(rf"(?i)^{tag}[-_.]+|[-_.]+{tag}$", "", stem).replace("--", "/")
     model = re.sub(r"_[^_]+_temp_[0-9.]+$", "", bare)

@@ -9,10 +9,9 @@ from typing import Any
 from evalharness.benchmark.records import BASE, PLUS
 from evalharness.errors import InputError
 from evalharness.judge.records import PASS
-from evalharness.storage.results import read_results
+from evalharness.storage.results import RESULTS_ENDING, read_results
 
 Row = Mapping[str, Any]
-ENDING = "eval_results.json"
 
 
 @dataclass(frozen=True)
@@ -96,8 +95,8 @@ def find_results(paths: Sequence[Path]) -> list[Path]:
     """Files stand for themselves, and folders for the results files anywhere in them."""
     found = []
     for path in paths:
-        inside = sorted(f for f in path.rglob("[!.]*") if f.name.lower().endswith(ENDING))
+        inside = sorted(f for f in path.rglob("[!.]*") if f.name.lower().endswith(RESULTS_ENDING))
         if path.is_dir() and not inside:
-            raise InputError(f"{path} holds no results file (NAME.{ENDING}).")
+            raise InputError(f"{path} holds no results file (NAME.{RESULTS_ENDING}).")
         found += inside or [path]
     return found

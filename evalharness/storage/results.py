@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from datetime import datetime
@@ -19,6 +20,7 @@ from evalharness.storage.samples import Sample, stem
 from evalharness.support.files import replacing
 
 FORMAT_VERSION = 1
+RESULTS_ENDING = "eval_results.json"
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,17 @@ class Origin:
 
 def results_path(samples: Path) -> Path:
     if samples.is_dir():
-        return samples / "eval_results.json"
-    return samples.with_name(f"{stem(samples)}.eval_results.json")
+        return samples / RESULTS_ENDING
+    return samples.with_name(results_name(stem(samples)))
+
+
+def results_name(name: str) -> str:
+    return f"{name}.{RESULTS_ENDING}"
+
+
+def results_stem(results: Path) -> str:
+    """What it is named after. EvalPlus has also joined with `_`, and a user may choose any name."""
+    return re.sub(rf"(?i)[._]?({re.escape(RESULTS_ENDING)}|\.json)$", "", results.name)
 
 
 def result_row(task: Task, sample: Sample, verdict: Verdict) -> dict[str, Any]:
@@ -109,7 +120,7 @@ def read_results(path: Path) -> dict[str, Any]:
     except json.JSONDecodeError as error:
         raise InputError(f"{path} is not a results file, or is broken JSON ({error}).") from error
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is not a results file (NAME.eval_results.json).") from error
+        raise InputError(f"{path} is not a results file (NAME.{RESULTS_ENDING}).") from error
     if then and then.sha256 and Origin.of(then.path).sha256 not in (then.sha256, None):
         raise InputError(
             f"{path} is stale: {then.path} has changed since it was judged. Run evaluate again, "
