@@ -46,7 +46,7 @@ def _work(group: Group, workers: int) -> None:
         for run, job in zip(runs, jobs, strict=True):
             logger.info("Starting %s", run)
             try:
-                run.record(stamp=run.stamp, score=_score(run, job, engines, workers))
+                _judge(run, job, engines, workers)
             except OtherSettings as error:
                 answers = run.folder / run.benchmark_name
                 run.record(error=f"{error.problem} Rename the entry, or remove {answers}.")
@@ -63,19 +63,21 @@ def _benchmark(run: Run) -> Benchmark:
     return _load(run.dataset, mini=mini, noextreme=noextreme)
 
 
-def _score(run: Run, job: Job | None, engines: Engines, workers: int) -> str:
+def _judge(run: Run, job: Job | None, engines: Engines, workers: int) -> None:
     options = {"parallel": workers, **run.options, "output_file": run.results}
     if job:
+        samples = job.path
         outcome, _ = judge_model(job, options, engines)
     else:
         assert run.samples
-        outcome, _ = judge_file(_benchmark(run), run.samples, options)
+        samples = run.samples
+        outcome, _ = judge_file(_benchmark(run), samples, options)
     notes = [str(outcome.scores)]
     if outcome.coverage.missing_tasks:
         notes.append("PARTIAL")
     if outcome.raw_answers and run.samples and not options.get("extract"):
         notes.append(f"TOO LOW: {outcome.raw_answers} samples look raw. Set extract = true.")
-    return ", ".join(notes)
+    run.record_score(", ".join(notes), samples)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,12 +35,20 @@ class Run:
         return self.folder / results_name(self.benchmark_name)
 
     def is_done(self) -> bool:
-        with suppress(InputError):  # missing, damaged or stale results are made again
-            return self.outcome().get("stamp") == self.stamp and bool(read_results(self.results))
-        return False
+        """Missing, damaged or stale results are made again."""
+        outcome = self.outcome()
+        if outcome.get("stamp") != self.stamp:
+            return False
+        try:
+            # Parsing is slow, and needless while the files are as the run left them.
+            if "files" not in outcome or outcome["files"] != self._file_states(outcome["samples"]):
+                read_results(self.results)
+        except InputError:
+            return False
+        return True
 
     def outcome(self) -> dict[str, str]:
-        """Its "stamp" and "score", or its "error". Empty until it has ended."""
+        """What `record_score` noted, or its "error". Empty until it has ended."""
         try:
             return dict(json.loads(self._outcome_file.read_bytes()))
         except (FileNotFoundError, ValueError):
@@ -50,6 +57,14 @@ class Run:
     def record(self, **outcome: str) -> None:
         with replacing(self._outcome_file) as file:
             file.write(json.dumps(outcome).encode())
+
+    def record_score(self, score: str, samples: Path) -> None:
+        files = self._file_states(str(samples))
+        self.record(stamp=self.stamp, score=score, samples=str(samples), files=files)
+
+    def _file_states(self, samples: str) -> str:
+        states = [path.stat() for path in (self.results, Path(samples)) if path.exists()]
+        return " ".join(f"{state.st_size}@{state.st_mtime_ns}" for state in states)
 
     @property
     def _outcome_file(self) -> Path:
