@@ -53,7 +53,7 @@ def evaluate(
         outcome, output = judge_model(Job(benchmark, codegen_settings(options)), options)
     for line in summary_lines(benchmark.name, outcome):
         click.echo(printable(line))
-    if outcome.raw_answers and samples and not options["extract"]:
+    if outcome.raw_answers:
         logger.warning(
             "%d samples do not compile and look like raw answers, so the score is too low. "
             "Add --extract.",

@@ -75,7 +75,7 @@ def _judge(run: Run, job: Job | None, engines: Engines, workers: int) -> None:
     notes = [str(outcome.scores)]
     if outcome.coverage.missing_tasks:
         notes.append("PARTIAL")
-    if outcome.raw_answers and run.samples and not options.get("extract"):
+    if outcome.raw_answers:
         notes.append(f"TOO LOW: {outcome.raw_answers} samples look raw. Set extract = true.")
     run.record_score(", ".join(notes), samples)
 

@@ -50,6 +50,7 @@ class JudgedRun:
     @property
     def raw_answers(self) -> int:
         """How many samples seem to have failed only because nothing extracted their programs."""
+        # Older files count them even where the samples were extracted.
         was_extracted = (self.head.get("samples") or {}).get("raw")
         return 0 if was_extracted else self.head.get("raw_answers", 0)
 
