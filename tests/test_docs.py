@@ -4,11 +4,13 @@ import os
 import re
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from evalharness import load_benchmark
+from tests.docs_expected import EXPECTED
 from tests.generating import need_transformers
 from tests.judging import write_samples
 
@@ -45,25 +47,58 @@ def run(command, folder):
         command, cwd=folder, env=os.environ | environment, capture_output=True, text=True
     )
     assert done.returncode == 0, f"{command[-1]}\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}"
+    return done
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
-)
-def test_the_commands_run(page, shared, tmp_path):
+@dataclass
+class Done:
+    """A command or example that has run, for its check to look at."""
+
+    text: str
+    stdout: str
+    stderr: str
+    folder: Path
+    shared: Path
+    checkout: Path = ROOT
+
+    def then(self, *command):
+        return run(command, self.folder).stdout
+
+
+def steps(page):
+    """Gives (language, text) for each command, Python example and TOML file."""
+    for language, text in BLOCK.findall(page.read_text()):
+        if language == "sh":
+            yield from (("sh", line) for line in text.splitlines() if not line.endswith(EXCUSED))
+        else:
+            yield language, text
+
+
+def key(text):
+    return text.splitlines()[-1].partition("  # ")[0].strip()
+
+
+def test_every_command_has_an_expectation_and_none_is_left_over():
+    found = {key(text) for page in PAGES for language, text in steps(page) if language != "toml"}
+    assert found == set(EXPECTED)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if any(steps(p))], ids=lambda page: page.name)
+def test_the_commands_give_what_they_should(page, shared, tmp_path):
     need_transformers()
     write_the_users_files(tmp_path)
-    for language, text in BLOCK.findall(page.read_text()):
+    for language, text in steps(page):
+        if language == "toml":
+            if named := re.match(r"# (\S+\.toml)\n", text):
+                (tmp_path / named[1]).write_text(text)
+            continue
         if language == "python":
-            run([sys.executable, "-c", text], tmp_path)
-        elif language == "sh":
-            for line in text.splitlines():
-                if line.startswith("pip install"):  # resolved and built, but not put in place
-                    run(["bash", "-ec", line.replace("install", "install --dry-run", 1)], ROOT)
-                elif not line.endswith(EXCUSED):
-                    run(["bash", "-ec", line], tmp_path)
-        elif named := re.match(r"# (\S+\.toml)\n", text):
-            (tmp_path / named[1]).write_text(text)
+            done = run([sys.executable, "-c", text], tmp_path)
+        elif text.startswith("pip install"):  # resolved and built, but not put in place
+            done = run(["bash", "-ec", text.replace("install", "install --dry-run", 1)], ROOT)
+        else:
+            done = run(["bash", "-ec", text], tmp_path)
+        EXPECTED[key(text)](Done(text, done.stdout, done.stderr, tmp_path, shared))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
