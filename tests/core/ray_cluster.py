@@ -5,6 +5,7 @@ Run it only through scripts/unprivileged.py, since Ray looks for cloud services 
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -40,8 +41,18 @@ def kill_node(node):
 
 
 def has_sandbox(node):
-    with suppress(psutil.Error):
-        return any("confined" in " ".join(p.cmdline()) for p in node.children(recursive=True))
+    for process in node.children(recursive=True):
+        with suppress(psutil.Error):  # programs come and go, and one that went must hide no other
+            if "confined" in " ".join(process.cmdline()):
+                return True
+    return False
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        time.sleep(0.05)
 
 
 def stored_verdicts(cache):
@@ -79,6 +90,28 @@ def refuse_other_software(home):
     return subprocess.run(command, capture_output=True, text=True).stderr
 
 
+def kill_midway(home, name, head, second, local):
+    """Kills the second node once both are judging. Gives nothing if the work ran out first."""
+    wait_until(lambda: not (has_sandbox(head) or has_sandbox(second)))  # those of earlier runs
+    judging = start_judging(home, name, "--ray", ADDRESS)
+    wait_until(
+        lambda: (
+            judging.poll() is not None
+            or (has_sandbox(head) and has_sandbox(second) and stored_verdicts(home / name))
+        )
+    )
+    judging.send_signal(signal.SIGSTOP)  # so that what is left now is still left at the kill
+    try:
+        left = stored_verdicts(home / "local") - stored_verdicts(home / name)
+        if in_time := judging.poll() is None and left > 0:
+            kill_node(second)
+    finally:
+        judging.send_signal(signal.SIGCONT)
+    same = verdicts(judging, home / f"{name}.json") == local
+    assert same or in_time
+    return {"left_at_the_kill": left, "same_after_the_kill": same} if in_time else {}
+
+
 def main(stack):
     assert [name for _, name in socket.if_nameindex() if psutil.net_if_stats()[name].isup] == ["lo"]
     home = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
@@ -97,14 +130,10 @@ def main(stack):
     found |= {"same": whole == local, "ray_seconds": time.monotonic() - started}
     found |= {"leaderboard_runs": run_leaderboard(home), "refusal": refuse_other_software(home)}
 
-    judging = start_judging(home, "killed", "--ray", ADDRESS)
-    total = stored_verdicts(home / "local")
-    while stored_verdicts(home / "killed") < total // 2 and judging.poll() is None:
-        time.sleep(0.05)
-    found["both_judged"] = bool(has_sandbox(head) and has_sandbox(second))
-    kill_node(second)
-    found["left_at_the_kill"] = total - stored_verdicts(home / "killed")
-    found["same_after_the_kill"] = verdicts(judging, home / "killed.json") == local
+    for attempt in range(3):  # one node may do all the work while the other is still starting
+        if killed := kill_midway(home, f"killed-{attempt}", head, second, local):
+            break
+    found |= {"both_judged": bool(killed), **killed}
     print(json.dumps(found))
 
 
