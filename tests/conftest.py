@@ -10,8 +10,20 @@ from tests.core.scripted_decoder import asked
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
+pytest.register_assert_rewrite("tests.docs_expected")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Torch would take every core in each worker, and its threads spin while they wait for one.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m reads the marks
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"shared", "browser", "torch"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.long)
 
 
 def skip_outside_ci(reason):

@@ -47,6 +47,7 @@ def test_chat_prompts_equal_evalpluss(shared):
         assert prompt.stops == ("\n```\n", *COMMON_STOPS)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("template", "settings", "mode"),
     [
@@ -61,6 +62,7 @@ def test_the_mode_follows_the_template_unless_forced(template, settings, mode):
     assert prompter(template, **settings).mode is mode
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("template", "settings", "message"),
     [
@@ -80,6 +82,7 @@ def test_no_setting_is_silently_lost(template, settings, message):
         prompter(template, **settings).prompt(TASK)
 
 
+@pytest.mark.long
 def test_the_direct_prompt():
     prompt = prompter(None).prompt(TASK)
     assert prompt.text == "def f():\n    'doc'\n"
@@ -100,11 +103,13 @@ def test_the_api_prompt():
         Prompter(BENCHMARK, PromptSettings(chat_template=TRIMMING))
 
 
+@pytest.mark.long
 def test_the_reasoning_prompt_begins_no_answer_and_has_no_stops():
     prompt = prompter(TRIMMING, protocol="reasoning", system_prompt="Hi").prompt(TASK)
     assert (prompt.text, prompt.stops) == (f"<s>[system]Hi[user]{QUESTION}[assistant]", ())
 
 
+@pytest.mark.long
 def test_a_reasoning_template_is_noticed():
     thinks = TRIMMING + "{% if enable_thinking is not false %}<think>{% endif %}"
     assert prompter(thinks).suppresses_reasoning
@@ -113,16 +118,19 @@ def test_a_reasoning_template_is_noticed():
     assert not prompter(thinks, template_args={"enable_thinking": False}).suppresses_reasoning
 
 
+@pytest.mark.long
 def test_a_template_gets_its_arguments_and_a_pinned_date():
     template = "{{ strftime_now('%d %b %Y') }} {{ mood }}" + TRIMMING
     prompt = prompter("other", chat_template=template, template_args={"mood": "calm"}).prompt(TASK)
     assert prompt.text.startswith("26 Jul 2024 calm<s>")
 
 
+@pytest.mark.long
 def test_a_template_that_trims_keeps_the_last_newline():
     assert prompter(TRIMMING).prompt(TASK).text.endswith("corresponding tests:\n```python\n")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("template", [None, TRIMMING])
 def test_there_is_exactly_one_bos_here_and_on_a_server_that_adds_its_own(template):
     tokenizer, prompt = tokenizer_with(template), prompter(template).prompt(TASK)
@@ -132,6 +140,7 @@ def test_there_is_exactly_one_bos_here_and_on_a_server_that_adds_its_own(templat
         assert ids.count(ids[0]) == 1
 
 
+@pytest.mark.long
 def test_an_answer_keeps_its_indent_and_on_request_its_markers():
     tokenizer = tokenizer_with(None)
     prompt, whole = (tokenizer.encode(text, False) for text in ("if x:\n", "if x:\n    y</s>"))
@@ -141,6 +150,7 @@ def test_an_answer_keeps_its_indent_and_on_request_its_markers():
     assert tokenizer.answer_text(replace(request, keeps_markers=True), new) == "    y</s>"
 
 
+@pytest.mark.long
 def test_healing_offers_every_token_that_could_have_ended_the_prompt():
     need_transformers()
     tokenizer = load_tokenizer(BASE_MODEL)
@@ -155,11 +165,13 @@ def test_healing_offers_every_token_that_could_have_ended_the_prompt():
     assert tokenizer.healing(tokenizer.encode("a<|endoftext|>", False)) is None
 
 
+@pytest.mark.long
 def test_stops_that_are_special_tokens_are_found_by_id():
     tokenizer = tokenizer_with(None)
     assert tokenizer.stop_ids(COMMON_STOPS) == {tokenizer.pretrained.convert_tokens_to_ids("</s>")}
 
 
+@pytest.mark.long
 def test_a_tokenizer_too_large_for_the_model_is_shown_by_ids_and_text():
     tokenizer = replace(tokenizer_with(None), table_rows=80)
     with pytest.raises(InputError, match="has 80 ids: the prompt of T/0 has the tokens 84 'o'"):
@@ -184,6 +196,7 @@ def test_the_answer_gets_what_room_there_is():
         new_tokens(10)
 
 
+@pytest.mark.long
 def test_the_prompt_command_needs_no_weights_engine_or_key(tmp_path, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     model = build_model(tmp_path / "model")

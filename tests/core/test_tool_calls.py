@@ -13,6 +13,8 @@ from evalharness.prompting.records import RUN_PYTHON, PromptSettings
 from evalharness.workflows.job import CodegenSettings, Job
 from tests.generating import CHAT_MODEL, need_transformers, trl_template
 
+pytestmark = pytest.mark.long
+
 
 def parser_for(template):
     need_transformers()

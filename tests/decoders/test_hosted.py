@@ -202,6 +202,7 @@ def test_a_model_that_takes_no_temperature(server, run):
     assert run("--extra-input", "temperature:null").exit_code == 0
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("backend", ["ollama"], indirect=True)
 def test_ollama_with_a_tokenizer_gets_the_raw_prompt(server, run):
     need_transformers()

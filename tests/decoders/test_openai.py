@@ -211,6 +211,7 @@ def test_azure(server, run, monkeypatch):
     assert "not-for-azure" not in str(server.last_headers)
 
 
+@pytest.mark.long
 def test_with_a_tokenizer_ids_go_to_the_completions_route_and_all_stops_apply(server, run):
     need_transformers()
     completion = {"choices": [{"text": "    return 1\nprint(2)\ndef g"}]}
@@ -225,6 +226,7 @@ def test_with_a_tokenizer_ids_go_to_the_completions_route_and_all_stops_apply(se
     assert "Is --tokenizer the served model's?" in result.stderr
 
 
+@pytest.mark.long
 def test_a_server_that_takes_no_ids_gets_the_text(server, run):
     need_transformers()
     refusal, completion = (400, "prompt must be a string"), (200, {"choices": [{"text": "x"}]})
@@ -246,6 +248,7 @@ def test_reasoning_under_the_default_protocol_gets_a_warning(server, run):
     assert server.bodies[-1]["max_tokens"] == 32768
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("opener", "text", "finish", "reasoning"),
     [

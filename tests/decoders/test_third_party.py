@@ -8,6 +8,8 @@ import pytest
 from tests.decoders.conformance import Conformance
 from tests.generating import CHAT_MODEL, need_transformers
 
+pytestmark = pytest.mark.long
+
 PAGE = (Path(__file__).parents[2] / "docs/adding-a-decoder.md").read_text()
 SOURCE = re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1]
 
