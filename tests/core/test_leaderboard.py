@@ -51,6 +51,7 @@ def ages(tmp_path):
     return {f: f.stat().st_mtime_ns for f in tmp_path.rglob("*.eval_results.json")}
 
 
+@pytest.mark.long
 def test_failures_stop_nothing_and_a_rerun_does_only_what_is_missing(config, tmp_path):
     (tmp_path / "torn.jsonl").write_text("{torn")
     text = f"""{HEAD}
@@ -83,6 +84,7 @@ def test_failures_stop_nothing_and_a_rerun_does_only_what_is_missing(config, tmp
     assert [line for line in plan.splitlines() if "to do" in line] == ["  to do  right on starter"]
 
 
+@pytest.mark.long
 def test_results_of_other_settings_are_neither_mixed_in_nor_published(config, tmp_path):
     text = HEAD + '[[entries]]\nmodel = "a"\n[[entries]]\nmodel = "b"\n'
     assert run("leaderboard", config(text)).exit_code == 0
@@ -91,6 +93,7 @@ def test_results_of_other_settings_are_neither_mixed_in_nor_published(config, tm
     assert (result.exit_code, published(tmp_path)) == (1, {"a"})
 
 
+@pytest.mark.long
 def test_a_slurm_array_shares_the_models_out(config, tmp_path):
     board = config(HEAD + '[[entries]]\nmodel = "a"\n[[entries]]\nmodel = "b"')
     array = {"SLURM_ARRAY_TASK_COUNT": "2", "SLURM_ARRAY_TASK_MIN": "1"}
@@ -165,6 +168,7 @@ def test_every_problem_is_named_before_any_work(config, tmp_path):
     assert (link.exit_code, "link" in link.stderr) == (2, True)
 
 
+@pytest.mark.long
 def test_raw_answers_never_give_a_low_score_silently(config, tmp_path):
     fenced = [{**row, "solution": f"Here:\n```python\n{row['solution']}\n```"} for row in RIGHT]
     write_samples(tmp_path / "raw.jsonl", fenced)

@@ -190,6 +190,7 @@ def new_tokens(context):
     return build_requests(prompt, [0], Sampling(), 0, 50, tokenizer)[0].max_new_tokens
 
 
+@pytest.mark.long
 def test_the_answer_gets_what_room_there_is():
     assert [new_tokens(context) for context in (None, 61, 60, 59, 11)] == [50, 50, 50, 49, 1]
     with pytest.raises(InputError, match=r"T/0 has 10 tokens.* ends with 70 'a'"):

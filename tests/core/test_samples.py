@@ -96,8 +96,16 @@ def test_a_folder_keeps_its_numbers_order_and_holds_its_results(tmp_path):
         ("[" * 10**6, "more than 100"),
         (json.dumps({"task_id": 0, "solution": "x" * (8 << 20) + "x"}), "limit of 8 MiB"),
         ('{"eval": {"Starter/0": {"nfiles": 1}}}', "do not hold their programs"),
-        (json.dumps([[row["solution"]] for row in RIGHT[1:]]), "counted from its first"),
-        (json.dumps([[row["solution"]] for row in RIGHT + RIGHT[:1]]), "do not fit the 20 tasks"),
+        pytest.param(
+            json.dumps([[row["solution"]] for row in RIGHT[1:]]),
+            "counted from its first",
+            marks=pytest.mark.long,
+        ),
+        pytest.param(
+            json.dumps([[row["solution"]] for row in RIGHT + RIGHT[:1]]),
+            "do not fit the 20 tasks",
+            marks=pytest.mark.long,
+        ),
         ('{"task_id": "HumanEval/0", "solution": ""}', "looks like --dataset humaneval"),
         (LINES[0].encode("utf-16"), "line 1: this is not UTF-8"),
     ],

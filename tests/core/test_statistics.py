@@ -54,6 +54,7 @@ def test_tasks_that_happen_to_agree_give_no_certainty():
     assert high - low > 0.5
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("samples", [1, 10])
 @pytest.mark.parametrize("score", [0.12, 0.57, 0.9])
 def test_the_intervals_cover_the_truth(samples, score):

@@ -13,6 +13,8 @@ from tests.decoders.conformance import Conformance, check_tool_round_trip
 from tests.decoders.loopback import DROP, serving
 from tests.generating import BASE_MODEL, codegen, need_transformers, raw_rows, samples_file
 
+pytestmark = pytest.mark.long  # the clients take seconds to import
+
 KEY = "key-0123456789"
 CODE = "print(6 * 7)"
 VARIABLES = ["ANTHROPIC_KEY", "GOOGLE_API_KEY", "OLLAMA_API_KEY", "AWS_SECRET_ACCESS_KEY"]
@@ -202,7 +204,6 @@ def test_a_model_that_takes_no_temperature(server, run):
     assert run("--extra-input", "temperature:null").exit_code == 0
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("backend", ["ollama"], indirect=True)
 def test_ollama_with_a_tokenizer_gets_the_raw_prompt(server, run):
     need_transformers()
