@@ -10,7 +10,7 @@ from functools import partial
 
 from evalharness.benchmark.card_tasks import digest_of
 from evalharness.benchmark.loading import refuse_variant
-from evalharness.benchmark.records import BASE, Assertions, Benchmark, Task
+from evalharness.benchmark.records import BASE, EXPRESSION, Assertions, Benchmark, Task
 from evalharness.benchmark.rows import Row, file_rows, hub_rows, users_file
 
 FILE, HUB = "cruxeval.jsonl", "cruxeval-org/cruxeval"
@@ -93,6 +93,7 @@ def input_task(row: Row) -> Task:
             request=ASK_INPUT, example='f(??) == "x9a"', code=code, claim=claim
         ),
         wrapper=INPUT_WRAPPER.format(code=code),
+        answer_format=EXPRESSION,
         find_answer=partial(find_side, 0),
     )
 
@@ -109,6 +110,7 @@ def output_task(row: Row) -> Task:
             request=ASK_OUTPUT, example='f("x9") == ??', code=code, claim=claim
         ),
         wrapper=OUTPUT_WRAPPER,
+        answer_format=EXPRESSION,
         find_answer=partial(find_side, 1),
     )
 

@@ -15,7 +15,7 @@ from evalharness.benchmark.card_tasks import digest_of
 from evalharness.benchmark.card_tests import AS_JSON
 from evalharness.benchmark.download import check_may_download
 from evalharness.benchmark.loading import refuse_variant
-from evalharness.benchmark.records import BASE, Benchmark, Calls, Streams, Task, Tests
+from evalharness.benchmark.records import BASE, SCRIPT, Benchmark, Calls, Streams, Task, Tests
 from evalharness.benchmark.rows import Row, file_rows, users_file
 from evalharness.errors import HarnessError, InputError
 
@@ -124,6 +124,7 @@ def make_task(row: Row) -> Task:
         suites=PackedSuites(row, bool(method)),
         question=f"{row['question_content']}\n\n{request}",
         preamble=PREAMBLE,
+        answer_format=SCRIPT,
         facts={key: row[key] for key in ("contest_date", "difficulty", "platform")},
     )
 

@@ -16,6 +16,8 @@ from evalharness.errors import InputError
 
 logger = logging.getLogger("evalharness.datasets")
 
+LIBRARIES = ("numpy", "scipy")  # every install has them, so a score does not move with the extras
+
 Row = Mapping[str, Any]
 Inputs = list[list[Any]]
 
@@ -42,7 +44,7 @@ def load_release(
     if override and hashlib.sha256(content).hexdigest() != files[variant].sha256:
         logger.warning("%s is not the published file, so scores may not be comparable.", variable)
     digest = hashlib.md5(content, usedforsecurity=False).hexdigest()
-    return Benchmark(name, digest, tasks, direct_stops)
+    return Benchmark(name, digest, tasks, direct_stops, libraries=LIBRARIES)
 
 
 def _read_override(path: Path) -> bytes:

@@ -9,15 +9,16 @@ from typing_extensions import Unpack
 from evalharness.benchmark.records import Benchmark
 from evalharness.benchmark.task_ids import TaskIds
 from evalharness.errors import InputError
-from evalharness.judge.records import Verdict
 from evalharness.scoring.pass_at_k import USUAL_KS
 from evalharness.scoring.scores import first_failure, score
 from evalharness.storage.samples import Sample, read_samples
 from evalharness.support.extras import require_posix
+from evalharness.support.options import GenerateOptions, JudgeOptions
 from evalharness.support.validation import checked
+from evalharness.verdicts import Verdict
 from evalharness.workflows.codegen import generate_only
 from evalharness.workflows.job import Job
-from evalharness.workflows.options import GenerateOptions, JudgeOptions, codegen_settings
+from evalharness.workflows.options import codegen_settings
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,6 @@ def judge_samples(
     require_posix()
     from evalharness.workflows.evaluate import evaluating
     from evalharness.workflows.judging import judge_settings
-    from evalharness.workflows.runs import extracted
 
     settings = judge_settings(benchmark, checked(JudgeOptions, options, "judge_samples"))
     if isinstance(samples, str | Path):
@@ -73,8 +73,8 @@ def judge_samples(
         if (task_id := ids.find(sample.task_id)) is None:
             raise InputError(f"{benchmark.name} has no task {sample.task_id!r}.")
         known.append(replace(sample, task_id=task_id))
-    known = list(extracted(benchmark, known)) if extract else known
     with evaluating(benchmark, settings) as evaluation:
+        known = evaluation.extracted(known) if extract else known
         evaluation.add_all(known)
         judged, unjudged = evaluation.wait()
     in_turn = {task_id: iter(pairs) for task_id, pairs in judged.items()}

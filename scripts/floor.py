@@ -17,12 +17,11 @@ import time
 from pathlib import Path
 
 from evalharness.benchmark.loading import load_benchmark
-from evalharness.judge.cache import Cache
-from evalharness.judge.judge import Judge, Rules
-from evalharness.judge.records import Limits
-from evalharness.judge.startup import open_pool
-from evalharness.judge.suite import Suite
+from evalharness.runners.calls import CallRunner
+from evalharness.runners.expected import expected_in
 from evalharness.storage.samples import read_samples
+from evalharness.verdicts import Limits
+from evalharness.workflows.judging import judge_settings, open_judging
 
 Job = tuple[str, str, list[tuple[bytes, float]]]  # source, entry point, inputs with their limits
 CLOCK = struct.Struct("d")
@@ -32,15 +31,15 @@ JOBS: list[Job] = []
 def plan(dataset: str, path: Path, suites: list[str]) -> list[Job]:
     benchmark, limits, jobs = load_benchmark(dataset), Limits(), []
     programs = {(s.task_id, s.solution) for s in read_samples(path, benchmark)}
-    with open_pool(limits, 1) as pool:
-        cache = Cache(pool.recipe)
-        judge = Judge(pool, Rules(suites=suites), cache)
+    settings = judge_settings(benchmark, {"parallel": 1, "base_only": len(suites) == 1})
+    with open_judging(benchmark, settings) as (judge, rules):
+        batch = judge.batch(rules, cached=True)
         for task_id, source in sorted(programs):
             task = benchmark.tasks[task_id]
-            for name, pending in judge.submit(task, source).items():
-                verdict, suite = pending.result(), Suite.of(task, name)
-                expected = cache.load_expected(suite.fingerprint)
-                tests = zip(suite.inputs, expected.tests, strict=True)
+            verdicts, baselines = batch.submit(task, source).items(), batch.baselines(task)
+            for (name, pending), baseline in zip(verdicts, baselines, strict=True):
+                verdict, expected = pending.result(), expected_in(baseline.result())
+                tests = zip(CallRunner(task, name).inputs, expected.tests, strict=True)
                 steps = [(args, limits.for_test(step.seconds)) for args, step in tests]
                 if verdict.failure and (verdict.failed_tests or not verdict.failure.call):
                     steps = steps[: verdict.failed_tests[0] + 1] if verdict.failed_tests else []

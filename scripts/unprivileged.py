@@ -10,8 +10,8 @@ import struct
 import sys
 from pathlib import Path
 
-from evalharness.judge.confined import namespaces
-from evalharness.judge.confined.libc import call
+from evalharness.sandbox.confined import namespaces
+from evalharness.sandbox.confined.libc import call
 
 NOBODY = 65534
 SET_INTERFACE_FLAGS, UP = 0x8914, 1

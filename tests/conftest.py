@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from evalharness.judge.records import Limits
-from evalharness.judge.startup import open_pool
+from evalharness.judge.startup import open_judge, recipe_here
+from evalharness.verdicts import Limits
 from tests.core.scripted_decoder import asked
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -51,8 +51,8 @@ def shared():
 
 @pytest.fixture(scope="session")
 def pool():
-    with open_pool(Limits(), workers=2) as pool:
-        yield pool
+    with open_judge(recipe_here(), Limits(), workers=2) as judge:
+        yield judge.pool
 
 
 @pytest.fixture

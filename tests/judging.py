@@ -2,19 +2,28 @@
 
 import json
 import textwrap
+from contextlib import closing
+from dataclasses import replace
 
 from click.testing import CliRunner
 
 from evalharness.benchmark.records import BASE, Calls, Task
 from evalharness.cli.main import main
-from evalharness.judge.judge import Judge, Rules
-from evalharness.judge.records import Limits
+from evalharness.judge.judge import Judge
+from evalharness.judge.pool import Pool
+from evalharness.runners.runner import JOB_MODULES
+from evalharness.verdicts import Limits, Rules
 
 QUICK = Limits(min_test_seconds=0.5)
 
 
+def pool_for(recipe):
+    """Of one worker, with no self-check."""
+    return closing(Pool(replace(recipe, job_modules=JOB_MODULES), 1))
+
+
 def judge_task(pool, task, source, limits=QUICK, **rules):
-    pending = Judge(pool, Rules(limits, **rules)).submit(task, textwrap.dedent(source))
+    pending = Judge(pool).batch(Rules(limits, **rules)).submit(task, textwrap.dedent(source))
     return {name: future.result() for name, future in pending.items()}
 
 

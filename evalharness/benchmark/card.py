@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from evalharness.errors import InputError
+from evalharness.support.options import MemoryBytes, Positive
 from evalharness.support.validation import Table, checked, read_toml
 
 FORMAT_VERSION = 1
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Source(Table):
@@ -58,7 +58,8 @@ class Prompting(Table):
 class CardLimits(Table):
     min_time_limit: Positive | None = None
     min_suite_time_limit: Positive | None = None
-    max_memory_bytes: Annotated[int, Field(gt=0, le=1 << 60)] | None = None
+    max_memory_bytes: MemoryBytes | None = None
+    processes: Annotated[int, Field(ge=1, le=256)] | None = None
 
 
 class Filter(Table):
@@ -73,6 +74,7 @@ class Card(Table):
     format_version: int = FORMAT_VERSION
     name: Annotated[str, Field(pattern=r"^\w[\w .+-]*$")]
     extends: str = ""
+    libraries: list[Annotated[str, Field(pattern=r"^\w[\w.-]*$")]] | None = None
     common_imports: list[str] = []
     source: Source = Source()
     task: TaskTemplates = TaskTemplates()

@@ -9,7 +9,7 @@ from typing import Any
 
 from evalharness.benchmark.card import Card, Filter
 from evalharness.benchmark.card_tests import RowProblem, cell, literal_inputs, make_tests
-from evalharness.benchmark.records import BASE, PLUS, Assertions, Benchmark, Calls, Task
+from evalharness.benchmark.records import BASE, PLUS, Benchmark, Task, format_for
 from evalharness.benchmark.rows import Row, file_rows, hub_rows, users_file
 
 PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^\W\d][\w -]*)\}")
@@ -44,12 +44,12 @@ def extend_benchmark(card: Card, parent: Benchmark) -> Benchmark:
         assert card.extra_tests
         try:
             task = tasks.get(task_id := _fill(card.task.id or "{task_id}", row, number, "task.id"))
-            if task is None or not isinstance(base := task.suites[BASE], Calls):
+            extra = task and task.suites[BASE].with_inputs(literal_inputs(card.extra_tests, row))
+            if not (task and extra):
                 raise RowProblem(f"{parent.name} has no task {task_id!r} that is tested by calls")
-            extra = replace(base, inputs=literal_inputs(card.extra_tests, row), outputs=None)
         except RowProblem as problem:
             raise card.error(f"row {number}", f"{problem}.") from problem
-        tasks[task_id] = replace(task, suites={BASE: base, PLUS: extra})
+        tasks[task_id] = replace(task, suites={BASE: task.suites[BASE], PLUS: extra})
     try:
         tasks = {
             t: task for t, task in tasks.items() if all(keeps(r, task.facts) for r in card.filter)
@@ -97,6 +97,8 @@ def _finished(card: Card, benchmark: Benchmark) -> Benchmark:
         suite_seconds=limits.min_suite_time_limit or benchmark.suite_seconds,
         memory_bytes=limits.max_memory_bytes or benchmark.memory_bytes,
         common_imports=tuple(card.common_imports) or benchmark.common_imports,
+        libraries=benchmark.libraries if card.libraries is None else tuple(card.libraries),
+        processes=limits.processes or benchmark.processes,
     )
 
 
@@ -148,9 +150,9 @@ def _task(card: Card, row: Row, number: int, examples: str) -> Task:
             task = replace(task, entry_point=entry_point)
     if BASE not in suites:
         raise RowProblem("tests: it has none, and any program would pass")
-    if not task.reference and any(isinstance(t, Assertions) for t in suites.values()):
+    if not task.reference and any(tests.sources for tests in suites.values()):
         task = replace(task, preamble=task.preamble or helpers_in(task.prompt))
-    return replace(task, suites=suites)
+    return replace(task, suites=suites, answer_format=format_for(task.entry_point))
 
 
 def _is_label(value: object) -> bool:

@@ -1,12 +1,12 @@
 """From a dataset's name, or its card, to its benchmark."""
 
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
 from evalharness.benchmark.records import Benchmark
 from evalharness.errors import InputError
 from evalharness.support import plugins
+from evalharness.support.quiet import no_warnings
 
 MOST_EXTENSIONS = 10
 
@@ -32,9 +32,7 @@ def _load(name: str, variant: str | None = None, depth: int = 0) -> Benchmark:
     refuse_variant(name, variant)
     card = read_card(Path(name).expanduser())
     if not card.extends:
-        with warnings.catch_warnings():  # test code is parsed, and may hold such things as "\d"
-            warnings.simplefilter("ignore", DeprecationWarning)
-            warnings.simplefilter("ignore", SyntaxWarning)
+        with no_warnings():  # test code is parsed
             return build_benchmark(card)
     if depth == MOST_EXTENSIONS:
         raise InputError(f"{name}: extends: the cards extend each other in a circle.")

@@ -1,16 +1,52 @@
 """What a benchmark is made of."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 BASE = "base"
 PLUS = "plus"
+PYTHON = "python"
+FUNCTION, SCRIPT, EXPRESSION = "function", "script", "expression"  # the answer formats
+
+
+class Tests:
+    """A suite. Each kind is a frozen dataclass that derives from this, and has its own runner."""
+
+    runner: ClassVar[str]
+    """Its name in the entry-point group of test runners."""
+    inputs: Sequence[object]
+    """One for each test, as the results name those that failed."""
+
+    @property
+    def sources(self) -> Sequence[str]:
+        """Its own code."""
+        return ()
+
+    @property
+    def required_names(self) -> Sequence[str]:
+        """What it takes from the program, beside the task's entry point."""
+        return ()
+
+    @property
+    def is_cheatable(self) -> bool:
+        return False
+
+    @property
+    def runs_reference(self) -> bool:
+        """Whether the task's reference is run to prepare it."""
+        return False
+
+    def with_inputs(self, inputs: Sequence[Sequence[object]]) -> "Tests | None":
+        """The same on other arguments, for the reference to answer. None if it has no arguments."""
+        return None
 
 
 @dataclass(frozen=True)
-class Calls:
+class Calls(Tests):
     """A suite that calls the function on each input, and compares what it returns."""
 
+    runner = "calls"
     inputs: Sequence[Sequence[object]]
     """One list of positional arguments per test."""
     atol: float = 0.0
@@ -22,11 +58,19 @@ class Calls:
     outputs: Sequence[object] | None = None
     """The expected values. None takes them from the reference solution."""
 
+    @property
+    def runs_reference(self) -> bool:
+        return self.outputs is None
+
+    def with_inputs(self, inputs: Sequence[Sequence[object]]) -> "Calls":
+        return replace(self, inputs=inputs, outputs=None)
+
 
 @dataclass(frozen=True)
-class Streams:
+class Streams(Tests):
     """A suite that runs the program as a script on each standard input, and compares its output."""
 
+    runner = "stdin"
     inputs: Sequence[str]
     outputs: Sequence[str]
     atol: float = 0.0
@@ -35,9 +79,10 @@ class Streams:
 
 
 @dataclass(frozen=True)
-class Assertions:
+class Assertions(Tests):
     """A suite of test code. Each input is one test: statements, `check(candidate)` or unittest."""
 
+    runner = "test-code"
     inputs: Sequence[str]
     names: Sequence[str]
     """The functions that the tests take from the program."""
@@ -45,8 +90,21 @@ class Assertions:
     same_process: bool = False
     """Whether it must run inside the program's process, where a program can cheat it."""
 
+    @property
+    def sources(self) -> Sequence[str]:
+        return [self.setup, *self.inputs]
 
-Tests = Calls | Streams | Assertions
+    @property
+    def required_names(self) -> Sequence[str]:
+        return self.names
+
+    @property
+    def is_cheatable(self) -> bool:
+        return self.same_process
+
+    @property
+    def runs_reference(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True)
@@ -67,15 +125,18 @@ class Task:
     preamble: str = ""
     """Code that runs before any program, in its namespace."""
     wrapper: str = ""
-    """For answers that are not programs: the program, which finds the answer's text in `ANSWER`."""
+    """For an expression: the program, which finds the answer's text in `ANSWER`."""
     find_answer: Callable[[str], str] | None = None
-    """For those too: what takes the place of extraction, once reasoning has been dropped."""
+    """For an expression too: what finds it in a reply, once reasoning has been dropped."""
     facts: Mapping[str, object] = field(default_factory=dict)
     """What a card that extends the benchmark can filter on, such as a date."""
+    # Left out of the text that a benchmark's digest is taken of, so that stored digests hold.
+    answer_format: str = field(default=FUNCTION, repr=False)
+    language: str = field(default=PYTHON, repr=False)
 
     @property
     def is_cheatable(self) -> bool:
-        return any(isinstance(t, Assertions) and t.same_process for t in self.suites.values())
+        return any(tests.is_cheatable for tests in self.suites.values())
 
 
 @dataclass(frozen=True)
@@ -93,3 +154,11 @@ class Benchmark:
     """Slow modules that many tasks import, so that they are loaded only once."""
     variant: str | None = None
     """Which cut of its extra tests, if it is not all of them."""
+    libraries: tuple[str, ...] | None = None
+    """Those that its programs may import, beside the standard library. None is all there are."""
+    processes: int = 1
+
+
+def format_for(entry_point: str) -> str:
+    """A method's class is taken whole, as a script is."""
+    return FUNCTION if entry_point.isidentifier() else SCRIPT

@@ -105,10 +105,10 @@ def inputgen(
             f"{benchmark.name} has no task with both a reference and inputs to call it on."
         )
     samples = [s for path in options["reduce_with"] for s in read_samples(path, benchmark)]
-    with open_judging(benchmark, judge_settings(benchmark, options)) as (settings, pool):
-        inputs = work.generate_inputs(pool, tasks, options["count"], options["seed"])
+    with open_judging(benchmark, judge_settings(benchmark, options)) as (judge, rules):
+        inputs = work.generate_inputs(judge, rules, tasks, options["count"], options["seed"])
         if samples:
-            inputs = work.reduce_inputs(pool, settings.rules.limits, benchmark, inputs, samples)
+            inputs = work.reduce_inputs(judge, rules, benchmark, inputs, samples)
     work.write_extension(card, dataset, inputs)
     total = sum(map(len, inputs.values()))
     click.echo(f"{total} inputs, for {len(inputs)} of {len(benchmark.tasks)} tasks.", err=True)

@@ -1,7 +1,6 @@
 """`evalharness doctor`."""
 
 from collections.abc import Iterator
-from contextlib import closing
 
 import click
 
@@ -57,11 +56,10 @@ def _backends() -> Iterator[str]:
 
 
 def _sandbox(problems: list[str]) -> Iterator[str]:
-    from evalharness.judge.host import REMEDIES, examine_host
-    from evalharness.judge.pool import Pool
-    from evalharness.judge.probes import run_probes
-    from evalharness.judge.records import Limits
-    from evalharness.judge.startup import check_pool
+    from evalharness.judge.startup import open_judge
+    from evalharness.sandbox.host import REMEDIES, examine_host
+    from evalharness.sandbox.probes import run_probes
+    from evalharness.verdicts import Limits
 
     host = examine_host()
     guards = host.recipe.guards
@@ -72,12 +70,11 @@ def _sandbox(problems: list[str]) -> Iterator[str]:
         elif value:
             yield f"{name}: {'on' if value is True else f'version {value}'}"
     try:
-        with closing(Pool(host.recipe, 1)) as pool:
-            check_pool(pool, Limits())
+        with open_judge(host.recipe, Limits(), 1):
+            yield "self-check: a right program passes, and a wrong one fails"
     except HarnessError as error:
         problems.append(str(error))
         return  # a judge that cannot run a program would seem to block everything
-    yield "self-check: a right program passes, and a wrong one fails"
     outcomes = run_probes(host.recipe)
     for action, reached in outcomes.items():
         yield f"{'NOT BLOCKED' if reached else 'blocked':11} {action}"

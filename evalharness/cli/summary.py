@@ -25,6 +25,9 @@ def summary_lines(dataset: str, outcome: Outcome) -> Iterator[str]:
     if failures := outcome.scores.failures:
         kinds = ", ".join(f"{count} {kind}" for kind, count in failures.items())
         yield f"Failed: {sum(failures.values())} of {outcome.coverage.samples} samples ({kinds})"
+    if modules := outcome.missing_modules:
+        counts = [f"{count} {name}" for name, count in modules.items()]
+        yield f"Failed for a missing module: {sum(modules.values())} samples ({some(counts)})"
 
 
 def _caveats(coverage: Coverage) -> Iterator[str]:

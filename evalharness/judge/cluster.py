@@ -2,28 +2,32 @@
 
 import logging
 import socket
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 from evalharness.errors import HarnessError, InputError
 from evalharness.judge.cache import software_digest
-from evalharness.judge.interpreter import Interpreter
-from evalharness.judge.pool import Job, Pool
-from evalharness.judge.records import Limits
-from evalharness.judge.startup import fit_to_memory, open_pool
-from evalharness.judge.worker import Worker
+from evalharness.judge.pool import Pool
+from evalharness.judge.startup import fit_to_memory, open_judge, recipe_here
+from evalharness.judge.workers import Job, Parcel
+from evalharness.sandbox.policy import Fault
+from evalharness.sandbox.recipe import Recipe
+from evalharness.sandbox.sandbox import Sandbox
 from evalharness.support.extras import require_extra
+from evalharness.verdicts import Limits
 
 RETRIES = 3
 CONNECT_SECONDS = 10
+KEPT_PARCELS = 32
 JOBS_PER_CORE = 2  # one is on its way while the other runs
 
-T = TypeVar("T")
-_for_life = ExitStack()
+_unpacked: dict[str, object] = {}
+"""On a node: the parcels of its latest jobs."""
 
 
 @contextmanager
@@ -66,67 +70,93 @@ class Terms:
 
     limits: Limits
     python: str | None
-    common_imports: Sequence[str]
     level: str
     software: str
 
 
-class ClusterPool(Pool):
-    """Its threads only wait for Ray, which does a lost node's jobs again."""
+def cluster_pool(
+    ray: Any, recipe: Recipe, limits: Limits, python: str | None, workers: int | None
+) -> Pool:
+    if not (cores := int(ray.cluster_resources().get("CPU", 0))):
+        raise HarnessError("The Ray cluster has no CPUs.")
+    nodes = _Nodes(ray, Terms(limits, python, recipe.guards.level, software_digest(recipe)))
+    return Pool(recipe, workers or cores, [nodes] * (workers or cores * JOBS_PER_CORE))
 
-    def __init__(
-        self, ray: Any, local: Pool, limits: Limits, python: str | None, workers: int | None
-    ) -> None:
-        recipe = local.recipe
-        if not (cores := int(ray.cluster_resources().get("CPU", 0))):
-            raise HarnessError("The Ray cluster has no CPUs.")
-        imports, software = tuple(recipe.common_imports), software_digest(recipe)
-        self._terms = Terms(limits, python, imports, recipe.guards.level, software)
+
+def last_line(error: Exception) -> str:
+    """Of one of Ray's errors, which begin with a traceback."""
+    return str(error).strip().splitlines()[-1]
+
+
+class _Nodes:
+    """A worker for any number of threads, which only wait. Ray does a lost node's jobs again."""
+
+    def __init__(self, ray: Any, terms: Terms) -> None:
         self._ray = ray
+        self._terms = terms
         self._task = ray.remote(num_cpus=1, max_retries=RETRIES)(_run_on_node)
-        super().__init__(recipe, workers or cores * JOBS_PER_CORE)
-        self.size = workers or cores
+        self._stored: dict[str, Any] = {}
+        """Each parcel goes into Ray's object store once, and a job carries only its reference."""
+        self._interrupted = False
+        self._lock = threading.Lock()
 
-    def _run(self, job: Job[T], worker: Worker) -> T:
-        ray, task = self._ray, self._task.remote(self._terms, job)
+    def run(self, job: Job, parcels: Sequence[Parcel]) -> Any:
+        ray = self._ray
+        with self._lock:
+            self._stored |= {p.key: ray.put(p.value) for p in parcels if p.key not in self._stored}
+        references = [(parcel.key, self._stored[parcel.key]) for parcel in parcels]
+        task = self._task.remote(self._terms, job, references)
         while not ray.wait([task], timeout=0.5)[0]:
-            if self._closed:
+            if self._interrupted:
                 ray.cancel(task, force=True)
                 raise HarnessError("The judge was closed.")
         try:
-            outcome: T | HarnessError = ray.get(task)
+            outcome = ray.get(task)
         except ray.exceptions.RayError as error:
-            cause = str(error).strip().splitlines()[-1]
+            cause = last_line(error)
             raise HarnessError(f"Ray could not run a job: {cause} No score is given.") from error
-        if isinstance(outcome, HarnessError):
+        if isinstance(outcome, HarnessError | Fault):
             raise outcome
         return outcome
 
+    def interrupt(self) -> None:
+        self._interrupted = True
 
-def _run_on_node(terms: Terms, job: Job[T]) -> T | HarnessError:
+    def close(self) -> None:
+        """The nodes' workers are Ray's to end."""
+
+
+def _run_on_node(terms: Terms, job: Job, references: Sequence[tuple[str, Any]]) -> Any:
+    """Errors are returned, since Ray would wrap them."""
+    import ray
+
+    for key, reference in references:
+        _unpacked[key] = _unpacked.pop(key) if key in _unpacked else ray.get(reference)
+    for key in [*_unpacked][:-KEPT_PARCELS]:
+        del _unpacked[key]
     try:
-        return _node_pool(terms).submit(job, 0).result()
-    except HarnessError as error:  # returned, since Ray would wrap it
+        sandbox = _node_sandbox(terms)
+        try:
+            return job(*(_unpacked[key] for key, _ in references), sandbox)
+        except (Fault, OSError) as fault:
+            sandbox.close()
+            return Fault(str(fault))
+    except HarnessError as error:
         return error
 
 
 @cache
-def _node_pool(terms: Terms) -> Pool:
+def _node_sandbox(terms: Terms) -> Sandbox:
     """One for each of Ray's worker processes, which keeps it warm."""
-    with ExitStack() as stack:
-        try:
-            python = Interpreter.named(terms.python) if terms.python else None
-            unconfined = terms.level == "none"
-            pool = stack.enter_context(
-                open_pool(terms.limits, 1, unconfined, python, terms.common_imports)
-            )
-            if (level := pool.recipe.guards.level) != terms.level:
-                raise HarnessError(f"Its sandbox level is {level}, and here it is {terms.level}.")
-            if software_digest(pool.recipe) != terms.software:
-                raise HarnessError("Its Python, packages or evalharness are not the same as here.")
-            if fit_to_memory(terms.limits) != terms.limits:
-                raise HarnessError("It has too little memory. Lower --max-memory-bytes.")
-        except HarnessError as error:
-            raise HarnessError(f"The node {socket.gethostname()} cannot judge. {error}") from None
-        _for_life.push(stack.pop_all())
-    return pool
+    try:
+        recipe = recipe_here(terms.level == "none", terms.python)
+        if (level := recipe.guards.level) != terms.level:
+            raise HarnessError(f"Its sandbox level is {level}, and here it is {terms.level}.")
+        if software_digest(recipe) != terms.software:
+            raise HarnessError("Its Python, packages or evalharness are not the same as here.")
+        if fit_to_memory(terms.limits) != terms.limits:
+            raise HarnessError("It has too little memory. Lower --max-memory-bytes.")
+        with open_judge(recipe, terms.limits, 1) as judge:  # for its self-check
+            return Sandbox(judge.recipe)
+    except HarnessError as error:
+        raise HarnessError(f"The node {socket.gethostname()} cannot judge. {error}") from None

@@ -1,41 +1,37 @@
-"""Threads that each own a worker, and take the most urgent job first.
-
-Threads are enough, since they only wait on pipes and compare bytes.
-"""
+"""The queue of jobs, and for each worker a thread that hands it the most urgent one."""
 
 import heapq
 import itertools
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from evalharness.errors import HarnessError
-from evalharness.judge.records import Fault
-from evalharness.judge.sandbox import Recipe
-from evalharness.judge.worker import Worker
+from evalharness.judge.workers import Job, LocalWorker, Parcel, Worker
+from evalharness.sandbox.policy import Fault
+from evalharness.sandbox.recipe import Recipe
 
 logger = logging.getLogger(__name__)
 
 ATTEMPTS = 3
 
-T = TypeVar("T")
-Job = Callable[[Worker], T]
-Keep = Callable[[T], None] | None
+Keep = Callable[[Any], None] | None
 
 
 class Pool:
-    def __init__(self, recipe: Recipe, size: int) -> None:
+    def __init__(self, recipe: Recipe, size: int, workers: Sequence[Worker] = ()) -> None:
+        """`workers` take the place of `size` local ones."""
         self.recipe = recipe
         self.size = size
-        self._queue: list[tuple[float, int, Job[Any], Keep[Any], Future[Any]]] = []
+        self._queue: list[tuple[float, int, Job, Sequence[Parcel], Keep, Future[Any]]] = []
         self._arrivals = itertools.count()
         self._changed = threading.Condition()
         self._holds = 0
         self._closed = False
-        self._workers = [Worker(recipe) for _ in range(size)]
+        self._workers = workers or [LocalWorker(recipe) for _ in range(size)]
         self._threads = [
             threading.Thread(target=self._serve, args=[worker], name="judge", daemon=True)
             for worker in self._workers
@@ -43,14 +39,17 @@ class Pool:
         for thread in self._threads:
             thread.start()
 
-    def submit(self, job: Job[T], urgency: float, keep: Keep[T] = None) -> Future[T]:
+    def submit(
+        self, job: Job, urgency: float, parcels: Sequence[Parcel] = (), keep: Keep = None
+    ) -> Future[Any]:
         """`keep` gets the result before anyone who waits for it."""
-        future: Future[T] = Future()
+        future: Future[Any] = Future()
         with self._changed:
             if self._closed:
                 future.set_exception(HarnessError("The judge was closed."))
             else:
-                heapq.heappush(self._queue, (-urgency, next(self._arrivals), job, keep, future))
+                entry = (-urgency, next(self._arrivals), job, parcels, keep, future)
+                heapq.heappush(self._queue, entry)
                 self._changed.notify()
         return future
 
@@ -85,23 +84,22 @@ class Pool:
                 self._changed.wait_for(lambda: self._closed or (self._queue and not self._holds))
                 if self._closed:
                     break
-                *_, job, keep, future = heapq.heappop(self._queue)
+                *_, job, parcels, keep, future = heapq.heappop(self._queue)
             try:
-                result = self._run(job, worker)
+                result = self._run(job, parcels, worker)
                 if keep:
                     keep(result)
             except Exception as error:
                 future.set_exception(error)
             else:
                 future.set_result(result)
-        worker.reset()
+        worker.close()
 
-    def _run(self, job: Job[T], worker: Worker) -> T:
+    def _run(self, job: Job, parcels: Sequence[Parcel], worker: Worker) -> Any:
         for attempt in itertools.count(1):
             try:
-                return job(worker)
-            except (Fault, OSError) as fault:
-                worker.reset()
+                return worker.run(job, parcels)
+            except Fault as fault:
                 if attempt == ATTEMPTS or self._closed:
                     raise HarnessError(
                         f"The judge failed {attempt} times in a row, through no fault of the "

@@ -1,20 +1,21 @@
-"""Starting a pool that is known to work, since a broken one would score every program 0."""
+"""Starting a judge that is known to work, since a broken one would score every program 0."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from evalharness.benchmark.records import BASE, Calls, Task
 from evalharness.errors import HarnessError
-from evalharness.judge.confined.wire import WRONG_ANSWER
-from evalharness.judge.host import choose_recipe
-from evalharness.judge.interpreter import Interpreter
-from evalharness.judge.judge import Judge, Rules
+from evalharness.failure_kinds import WRONG_ANSWER
+from evalharness.judge.judge import Judge
 from evalharness.judge.pool import Pool
-from evalharness.judge.records import Limits
-from evalharness.judge.sandbox import Recipe
+from evalharness.runners.runner import JOB_MODULES
+from evalharness.sandbox.host import choose_recipe
+from evalharness.sandbox.interpreter import Interpreter
+from evalharness.sandbox.recipe import Recipe
 from evalharness.support.capacity import default_workers, largest_process
+from evalharness.verdicts import Limits, Rules
 
 logger = logging.getLogger(__name__)
 
@@ -39,27 +40,24 @@ def fit_to_memory(limits: Limits) -> Limits:
     return replace(limits, memory_bytes=room)
 
 
-@contextmanager
-def open_pool(
-    limits: Limits,
-    workers: int | None = None,
-    allow_unconfined: bool = False,
-    python: Interpreter | None = None,
-    common_imports: Sequence[str] = (),
-) -> Iterator[Pool]:
+def recipe_here(allow_unconfined: bool = False, python: str | None = None) -> Recipe:
+    interpreter = Interpreter.named(python) if python else None
     recipe = choose_recipe(allow_unconfined)
-    if python:
-        recipe = Recipe.for_guards(recipe.guards, python)
-    recipe = replace(recipe, common_imports=common_imports)
-    with closing(Pool(recipe, workers or default_workers())) as pool:
-        check_pool(pool, limits)
-        yield pool
+    return Recipe.for_guards(recipe.guards, interpreter) if interpreter else recipe
 
 
-def check_pool(pool: Pool, limits: Limits) -> None:
-    judge = Judge(pool, Rules(Limits(memory_bytes=limits.memory_bytes)))
-    imports = USES_NUMPY if pool.recipe.python.has("numpy") else ""
-    right, wrong = (judge.submit(TASK, source)[BASE] for source in (imports + RIGHT, WRONG))
+@contextmanager
+def open_judge(recipe: Recipe, limits: Limits, workers: int | None = None) -> Iterator[Judge]:
+    pool = Pool(replace(recipe, job_modules=JOB_MODULES), workers or default_workers())
+    with closing(Judge(pool)) as judge:
+        self_check(judge, limits)
+        yield judge
+
+
+def self_check(judge: Judge, limits: Limits) -> None:
+    batch = judge.batch(Rules(Limits(memory_bytes=limits.memory_bytes)))
+    imports = USES_NUMPY if judge.recipe.python.has("numpy") else ""
+    right, wrong = (batch.submit(TASK, source)[BASE] for source in (imports + RIGHT, WRONG))
     if failure := right.result().failure:
         raise HarnessError(f"The judge's self-check failed a right program ({failure}).")
     failure = wrong.result().failure

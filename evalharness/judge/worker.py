@@ -1,55 +1,48 @@
-"""What one of the judge's threads owns: a sandbox for programs, and another for the referee."""
+"""A worker: a process of ours that owns a sandbox, and does one job at a time."""
 
+import pickle
+import select
+import sys
 import threading
-from contextlib import suppress
+import traceback
+from contextlib import closing, suppress
+from multiprocessing.connection import Connection
+from typing import Any
 
-from evalharness.judge.process import Process
-from evalharness.judge.records import Fault, Limits
-from evalharness.judge.sandbox import Recipe, Sandbox
-from evalharness.support.capacity import largest_process
-
-REFEREE_MEMORY = 2 * Limits.memory_bytes  # it holds two results
+from evalharness.errors import HarnessError
+from evalharness.sandbox.policy import Fault
+from evalharness.sandbox.sandbox import Sandbox
 
 
-class Worker:
-    """Everything is started when first needed, and again after `reset`."""
+def main(descriptor: int) -> None:
+    connection = Connection(descriptor)
+    sys.path[:] = connection.recv()  # where a plug-in's jobs are found
+    with closing(Sandbox(connection.recv())) as sandbox, suppress(EOFError, OSError):
+        threading.Thread(target=_end_with_owner, args=[descriptor, sandbox], daemon=True).start()
+        kept: dict[str, Any] = {}
+        while True:
+            connection.send_bytes(_do(connection.recv_bytes(), kept, sandbox))
 
-    def __init__(self, recipe: Recipe) -> None:
-        self._recipe = recipe
-        self._sandboxes: dict[str, Sandbox] = {}
-        self._referee: Process | None = None
-        self._interrupted = False
-        self._lock = threading.Lock()
 
-    def sandbox(self, purpose: str = "programs") -> Sandbox:
-        with self._lock:
-            if self._interrupted:
-                raise Fault("the judge was closed")
-            if purpose not in self._sandboxes:
-                self._sandboxes[purpose] = Sandbox(self._recipe)
-            return self._sandboxes[purpose]
+def _do(request: bytes, kept: dict[str, Any], sandbox: Sandbox) -> bytes:
+    """Gives the pickled result and error, one of which is None."""
+    try:
+        job, keys, new, dropped = pickle.loads(request)
+        for key in dropped:
+            del kept[key]
+        kept.update((key, pickle.loads(data)) for key, data in new.items())
+        return pickle.dumps((job(*map(kept.__getitem__, keys), sandbox), None))
+    except HarnessError as error:
+        return pickle.dumps((None, error))
+    except (Fault, OSError) as fault:
+        return pickle.dumps((None, Fault(str(fault))))
+    except Exception:
+        return pickle.dumps((None, Fault(traceback.format_exc().strip())))
 
-    def referee(self) -> Process:
-        if self._referee is None:
-            memory = min(REFEREE_MEMORY, largest_process())
-            self._referee = Process(self.sandbox("referee"), "referee", memory)
-        return self._referee
 
-    def dismiss_referee(self) -> None:
-        referee, self._referee = self._referee, None
-        if referee:
-            referee.close()
-
-    def interrupt(self) -> None:
-        """End whatever is running, for good. Any thread may call this."""
-        with self._lock:
-            self._interrupted = True
-            for sandbox in self._sandboxes.values():
-                sandbox.interrupt()
-
-    def reset(self) -> None:
-        with suppress(Fault):  # its parent is gone, and so is it
-            self.dismiss_referee()
-        with self._lock:
-            while self._sandboxes:
-                self._sandboxes.popitem()[1].close()
+def _end_with_owner(descriptor: int, sandbox: Sandbox) -> None:
+    """Whether it closed the connection or was killed, and even in the middle of a job."""
+    poller = select.poll()
+    poller.register(descriptor, select.POLLHUP)
+    poller.poll()
+    sandbox.interrupt()

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import Protocol
 
-from evalharness.judge.cluster import RETRIES, connected
+from evalharness.judge.cluster import RETRIES, connected, last_line
 from evalharness.leaderboard.child import start_group
 from evalharness.leaderboard.records import Group
 from evalharness.support import capacity
@@ -69,7 +69,7 @@ class Cluster:
             try:
                 ending = ray.get(task)
             except ray.exceptions.RayError as error:
-                ending = f"Ray could not run it ({str(error).strip().splitlines()[-1]})"
+                ending = f"Ray could not run it ({last_line(error)})"
             yield self._running.pop(task), ending
 
     def close(self) -> None:

@@ -12,13 +12,13 @@ from typing import Any
 from evalharness.benchmark.loading import load_benchmark
 from evalharness.decoding.checkpoints import fingerprint
 from evalharness.errors import InputError
-from evalharness.judge.cache import digest
 from evalharness.leaderboard.config import Config, EntryTable
 from evalharness.leaderboard.globs import Match, find_matches, find_samples
 from evalharness.leaderboard.records import Group, Plan, Run
 from evalharness.storage.entries import Entry, Facts
 from evalharness.storage.results import Origin
 from evalharness.support.declaration import Changes, declared
+from evalharness.support.digests import digest
 from evalharness.support.options import OPTIONS, GenerateOptions, RunOptions, SubsetOptions
 from evalharness.support.validation import checked
 from evalharness.workflows.job import Job

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from evalharness.benchmark.records import Benchmark, Task
 from evalharness.errors import InputError
+from evalharness.formats import format_of
+from evalharness.formats.answer_format import INSTRUCTION
 from evalharness.prompting.records import (
     REASONING,
     ApiStyle,
@@ -16,10 +18,6 @@ from evalharness.prompting.records import (
 )
 from evalharness.prompting.tokenizer import Tokenizer
 
-INSTRUCTION = (
-    "Please provide a self-contained Python script that solves the following problem "
-    "in a markdown code block:"
-)
 LEAD_IN = (
     "Below is a Python script with a self-contained function that solves the problem "
     "and passes corresponding tests:"
@@ -73,11 +71,10 @@ class Prompter:
 
     def opening(self, task: Task, tools: Sequence[Tool] = ()) -> tuple[Message, ...]:
         """The messages that a conversation starts with."""
-        problem = task.prompt.strip()
         if self.begins_answer(task, tools):
-            question = f"{INSTRUCTION}\n```\n{problem}\n```\n"
+            question = f"{INSTRUCTION}\n```\n{task.prompt.strip()}\n```\n"
         else:
-            question = task.question or f"{INSTRUCTION}\n```python\n{problem}\n```"
+            question = format_of(task).question(task)
             question += self.api_style.ending if self.tokenizer is None else ""
         system = self.settings.system_prompt
         first = [] if system is None else [{"role": "system", "content": system}]

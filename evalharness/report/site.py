@@ -13,7 +13,7 @@ from typing import Any
 from tqdm import tqdm
 
 from evalharness.errors import InputError
-from evalharness.judge.records import FAILURE_KINDS
+from evalharness.failure_kinds import FAILURE_KINDS
 from evalharness.report.boards import Board, Place, Standing, make_boards, standing_of
 from evalharness.report.details import FILE_NAME, write_details
 from evalharness.report.exports import as_csv, as_evalplus_json, as_markdown, percent

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from typing_extensions import TypedDict, Unpack
 
 from evalharness.errors import HarnessError, InputError
-from evalharness.judge.records import FAILURE_KINDS
+from evalharness.failure_kinds import FAILURE_KINDS
 from evalharness.rewards.records import Grade, Grader, Item, Rubric
 from evalharness.support.extras import require_posix
 from evalharness.support.validation import checked, first_problem

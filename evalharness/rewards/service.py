@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from evalharness.errors import HarnessError, InputError
 from evalharness.rewards.grading import LocalGrader
-from evalharness.rewards.pools import POOLS
+from evalharness.rewards.judges import JUDGES
 from evalharness.rewards.records import ROUTE, TOKEN_VARIABLE, Batch, Grades
 from evalharness.support import plugins
 
@@ -62,7 +62,7 @@ class RequireToken:
 def build_app(settings: ServiceSettings) -> FastAPI:
     """Loads the datasets and checks the sandbox, so that a broken judge never starts."""
     grader = LocalGrader(settings.workers, settings.python)
-    pool = POOLS.get(settings.workers, settings.python).pool
+    pool = JUDGES.get(settings.workers, settings.python).pool
     # A client never names a file of this machine.
     datasets = {name: name for name in plugins.installed(plugins.BENCHMARKS)}
     for dataset in settings.datasets:

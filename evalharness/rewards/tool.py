@@ -12,12 +12,12 @@ def run_python(code: str) -> str:
     Returns:
         What the script printed.
     """
-    from evalharness.judge.records import Limits
-    from evalharness.judge.snippet import run_snippet
     from evalharness.judge.startup import fit_to_memory
-    from evalharness.rewards.pools import POOLS
+    from evalharness.languages.python.running import run_snippet
+    from evalharness.rewards.judges import JUDGES
+    from evalharness.verdicts import Limits, Rules
 
     if not isinstance(code, str):
         raise TypeError("code must be a string")
-    job = partial(run_snippet, code, fit_to_memory(Limits()))
-    return POOLS.get(None, None).pool.submit(job, urgency=1).result()
+    job = partial(run_snippet, code, Rules(fit_to_memory(Limits())))
+    return str(JUDGES.get(None, None).pool.submit(job, urgency=1).result())

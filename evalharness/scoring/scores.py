@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from evalharness.benchmark.records import BASE, PLUS
-from evalharness.judge.records import PASS, Failure, Verdict
 from evalharness.scoring.intervals import Interval, mean_interval
 from evalharness.scoring.pass_at_k import USUAL_KS, by_task
+from evalharness.verdicts import PASS, Failure, Verdict
 
 # A "plus" pass needs both suites.
 REQUIRED_SUITES = {BASE: (BASE,), PLUS: (BASE, PLUS)}

@@ -8,8 +8,8 @@ from typing import Any
 
 from evalharness.benchmark.records import BASE, PLUS
 from evalharness.errors import InputError
-from evalharness.judge.records import PASS
 from evalharness.storage.results import RESULTS_ENDING, read_results
+from evalharness.verdicts import PASS
 
 Row = Mapping[str, Any]
 

@@ -12,12 +12,12 @@ from typing import Any
 
 from evalharness.benchmark.records import BASE, PLUS, Task
 from evalharness.errors import HarnessError, InputError, check_format_version
-from evalharness.judge.records import Verdict
 from evalharness.scoring.scores import first_failure
 from evalharness.storage.run_record import read_record
 from evalharness.storage.sample_formats import program_files
 from evalharness.storage.samples import Sample, stem
 from evalharness.support.files import replacing
+from evalharness.verdicts import Verdict
 
 FORMAT_VERSION = 1
 RESULTS_ENDING = "eval_results.json"

@@ -1,4 +1,4 @@
-"""Benchmarks and decoders are found by entry point, ours exactly as a third party's."""
+"""Benchmarks, decoders, languages and test runners are found by entry point, ours as anyone's."""
 
 from importlib.metadata import EntryPoint, entry_points
 
@@ -6,6 +6,8 @@ from evalharness.errors import InputError
 
 BENCHMARKS = "evalharness.benchmarks"
 DECODERS = "evalharness.decoders"
+LANGUAGES = "evalharness.languages"
+RUNNERS = "evalharness.runners"
 
 
 def installed(group: str) -> dict[str, EntryPoint]:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evalharness.benchmark.records import Assertions, Benchmark, Task
-from evalharness.judge.judge import Judge, Pending
+from evalharness.benchmark.records import Benchmark, Task
+from evalharness.formats import format_of
+from evalharness.judge.batch import Pending
 from evalharness.workflows.judging import (
     JudgeSettings,
     broken_cause,
-    missing_library,
     open_judging,
     wait_for,
 )
@@ -33,28 +33,30 @@ def check_tasks(
 ) -> list[Finding]:
     """Nothing is cached, so every run is a real one. `quick` runs each reference only once."""
     findings = []
-    with open_judging(benchmark, settings) as (settings, pool):
-        judge, tasks = Judge(pool, settings.rules), []
+    with open_judging(benchmark, settings) as (judge, rules):
+        batch, tasks = judge.batch(rules), []
         for task in map(benchmark.tasks.__getitem__, task_ids):
-            if lack := missing_library(task, pool):
+            if lack := judge.missing_library(task, rules):
                 findings.append(Finding(task.task_id, MISSING_LIBRARY, lack))
             else:
                 tasks.append(task)
 
-        first = {task.task_id: judge.try_reference(task) for task in tasks}
+        first = {task.task_id: batch.baselines(task) for task in tasks}
         wait_for([future for each in first.values() for future in each], "References")
         working = [task for task in tasks if not broken_cause(first[task.task_id])]
         failed = [task for task in tasks if broken_cause(first[task.task_id])]
 
-        afresh = Judge(pool, settings.rules)
-        retried = {task.task_id: [] if quick else afresh.try_reference(task) for task in failed}
+        afresh = judge.batch(rules)
+        retried = {task.task_id: [] if quick else afresh.baselines(task) for task in failed}
         # Against stored outputs, the reference has not run yet.
         again = {
-            task.task_id: judge.submit(task, task.reference)
+            task.task_id: batch.submit(task, task.reference)
             for task in working
             if task.reference and not (quick and _has_run(task))
         }
-        empty = {t.task_id: judge.submit(t, _empty_program(t)) for t in working if not quick}
+        empty = {
+            t.task_id: batch.submit(t, format_of(t).empty_answer(t)) for t in working if not quick
+        }
         later = [f for pending in (*again.values(), *empty.values()) for f in pending.values()]
         wait_for([*later, *(future for each in retried.values() for future in each)])
 
@@ -74,16 +76,7 @@ def check_tasks(
 
 
 def _has_run(task: Task) -> bool:
-    return all(getattr(tests, "outputs", None) is None for tests in task.suites.values())
-
-
-def _empty_program(task: Task) -> str:
-    """One whose functions exist, and do nothing."""
-    if task.wrapper:
-        return ""
-    named = [n for t in task.suites.values() if isinstance(t, Assertions) for n in t.names]
-    names = {name.rpartition(".")[2] for name in [task.entry_point, *named] if name}
-    return "".join(f"def {name}(*args, **kwargs): pass\n" for name in sorted(names))
+    return all(tests.runs_reference for tests in task.suites.values())
 
 
 def _failure(pending: Pending) -> str | None:

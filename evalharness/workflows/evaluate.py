@@ -1,34 +1,38 @@
 """From samples to a results file: judge, score, store."""
 
 import logging
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
-from evalharness.benchmark.records import Assertions, Benchmark, Task
+from evalharness.benchmark.records import Benchmark, Task
 from evalharness.errors import HarnessError
 from evalharness.extraction.extract import NO_CODE
-from evalharness.judge.cache import Cache, digest
-from evalharness.judge.confined.wire import SYNTAX_ERROR
-from evalharness.judge.judge import Judge, Pending
-from evalharness.judge.pool import Pool
-from evalharness.judge.records import BrokenTask, Verdict
+from evalharness.failure_kinds import SYNTAX_ERROR
+from evalharness.judge.batch import Pending
+from evalharness.judge.judge import Judge
+from evalharness.runners.runner import runner_for
 from evalharness.scoring.scores import Scores, first_failure, score
 from evalharness.storage.results import Origin, result_row, write_results
 from evalharness.storage.samples import Sample
+from evalharness.support.digests import digest
+from evalharness.verdicts import BrokenTask, Rules, Verdict
 from evalharness.workflows.feedback import Feedback
 from evalharness.workflows.judging import (
     JudgeSettings,
     broken_cause,
-    missing_library,
     open_judging,
     wait_for,
 )
-from evalharness.workflows.sanitize import looks_raw
+from evalharness.workflows.sanitize import extract_if_known, looks_raw
 
 logger = logging.getLogger(__name__)
+
+NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)")
 
 Judged = Mapping[str, Sequence[tuple[Sample, Verdict]]]
 
@@ -58,6 +62,8 @@ class Outcome:
     coverage: Coverage
     raw_answers: int
     """How many samples seem to have failed only for want of extraction."""
+    missing_modules: Mapping[str, int]
+    """How many samples failed to import each."""
     by_turn: Sequence[Scores] = ()
     """For conversations: the scores of the programs that stood after each turn."""
 
@@ -65,13 +71,12 @@ class Outcome:
 class Evaluation:
     """Samples are judged from the moment they are added."""
 
-    def __init__(self, benchmark: Benchmark, settings: JudgeSettings, pool: Pool) -> None:
+    def __init__(self, benchmark: Benchmark, judge: Judge, rules: Rules, reuse: bool) -> None:
         self._benchmark = benchmark
-        self._settings = settings
-        self._pool = pool
+        self._judge = judge
+        self._rules = rules
+        self._batch = judge.batch(rules, cached=True, reuse_verdicts=reuse)
         self._turns = 1
-        self._cache = Cache(pool.recipe)
-        self._judge = Judge(pool, settings.rules, self._cache, settings.reuse_verdicts)
         self._added: dict[str, list[tuple[Sample, Pending]]] = {}
         self._by_turn: dict[str, list[list[Pending]]] = {}
         self._unknown: dict[str, None] = {}
@@ -79,7 +84,8 @@ class Evaluation:
 
     def add(self, sample: Sample) -> None:
         if task := self._benchmark.tasks.get(sample.task_id):
-            if task.task_id not in self._added and (lack := missing_library(task, self._pool)):
+            is_new = task.task_id not in self._added
+            if is_new and (lack := self._judge.missing_library(task, self._rules)):
                 self._unjudged[task.task_id] = lack
                 return
             pending = self._submit(task, sample.solution, sample.problem)
@@ -92,8 +98,13 @@ class Evaluation:
         else:
             self._unknown[sample.task_id] = None
 
+    def extracted(self, samples: Sequence[Sample]) -> list[Sample]:
+        """From raw answers to programs, by the judge's workers."""
+        tasks = {t: replace(task, suites={}) for t, task in self._benchmark.tasks.items()}
+        return list(self._judge.map(extract_if_known, [(tasks.get(s.task_id), s) for s in samples]))
+
     def add_all(self, samples: Iterable[Sample]) -> None:
-        with self._pool.holding():
+        with self._judge.pool.holding():
             for sample in samples:
                 self.add(sample)
 
@@ -103,7 +114,7 @@ class Evaluation:
             samples.sort(key=lambda pair: pair[0].extra["index"])
 
     def feedback(self) -> Feedback:
-        return Feedback(self._pool, self._settings.rules.limits)
+        return Feedback(self._judge, self._rules)
 
     def wait(self) -> tuple[Judged, Mapping[str, str]]:
         """The verdicts, and why each of the other tasks with samples cannot be judged here."""
@@ -115,8 +126,8 @@ class Evaluation:
         wait_for([future for each in futures.values() for future in each])
         for task_id, each in futures.items():
             if cause := broken_cause(each):
-                # Expected values are owed, so without them it is our fault.
-                if not _has_test_code(tasks[task_id]):
+                task = tasks[task_id]
+                if not any(runner_for(task, name).may_be_left_out for name in task.suites):
                     raise BrokenTask(task_id, cause)
                 self._unjudged[task_id] = f"the reference fails here ({cause})"
                 del self._added[task_id], self._by_turn[task_id]
@@ -127,16 +138,22 @@ class Evaluation:
         }
         return judged, self._unjudged
 
-    def finish(self, output: Path, origin: Origin, ks: Sequence[int] | None = None) -> Outcome:
+    def finish(
+        self, output: Path, origin: Origin, ks: Sequence[int] | None, is_extracted: bool
+    ) -> Outcome:
         tasks, (judged, unjudged) = self._benchmark.tasks, self.wait()
         if not judged:
             task_id, cause = next(iter(unjudged.items()))
             raise HarnessError(f"None of the tasks can be judged. For {task_id}, {cause}.")
         scores = score([[verdict for _, verdict in samples] for samples in judged.values()], ks)
-        raw_answers = sum(_seems_raw(*pair) for samples in judged.values() for pair in samples)
+        pairs = [pair for samples in judged.values() for pair in samples]
+        raw_answers = 0 if is_extracted else sum(_seems_raw(*pair) for pair in pairs)
+        modules = Counter(filter(None, (_missing_module(verdict) for _, verdict in pairs)))
         turns = range(self._turns) if self._turns > 1 else ()
         by_turn = [score(self._verdicts_after(turn), ks) for turn in turns]
-        outcome = Outcome(scores, self._coverage(), raw_answers, by_turn)
+        outcome = Outcome(
+            scores, self._coverage(), raw_answers, dict(modules.most_common()), by_turn
+        )
         if (most := max(ks or [1])) > outcome.coverage.fewest_samples:
             logger.warning("pass@%d needs %d samples of every task, so it is left out.", most, most)
         rows = (
@@ -147,7 +164,7 @@ class Evaluation:
         return outcome
 
     def _submit(self, task: Task, program: str, problem: str | None) -> Pending:
-        return self._judge.reject(task, problem) if problem else self._judge.submit(task, program)
+        return self._batch.reject(task, problem) if problem else self._batch.submit(task, program)
 
     def _verdicts_after(self, turn: int) -> list[list[Verdict]]:
         return [
@@ -175,12 +192,10 @@ class Evaluation:
         programs = [
             (t, [digest(s.solution) for s, _ in self._added[t]]) for t in sorted(self._added)
         ]
-        return digest(
-            self._benchmark.digest, self._settings.rules, self._cache.environment, programs
-        )
+        return digest(self._benchmark.digest, self._rules, self._judge.cache.environment, programs)
 
     def _head(self, outcome: Outcome) -> Mapping[str, object]:
-        guards, limits = self._pool.recipe.guards, self._settings.rules.limits
+        guards, limits = self._judge.recipe.guards, self._rules.limits
         return {
             "hash": self._benchmark.digest,
             "pass_at_k": outcome.scores.pass_at_k,
@@ -196,6 +211,9 @@ class Evaluation:
             "coverage": asdict(outcome.coverage),
             "raw_answers": outcome.raw_answers,
             "failures": outcome.scores.failures,
+            "missing_modules": outcome.missing_modules,
+            "libraries": None if self._rules.libraries is None else self._benchmark.libraries,
+            "processes": self._rules.processes,
             "sandbox": {"level": guards.level, **asdict(guards)},
             "limits": {
                 "min_time_limit": limits.min_test_seconds,
@@ -203,18 +221,20 @@ class Evaluation:
                 "gt_time_limit_factor": limits.reference_factor,
                 "max_memory_bytes": limits.memory_bytes,
             },
-            "test_details": self._settings.rules.every_test,
+            "test_details": self._rules.every_test,
         }
 
 
 @contextmanager
 def evaluating(benchmark: Benchmark, settings: JudgeSettings) -> Iterator[Evaluation]:
-    with open_judging(benchmark, settings) as (settings, pool):
-        yield Evaluation(benchmark, settings, pool)
+    with open_judging(benchmark, settings) as (judge, rules):
+        yield Evaluation(benchmark, judge, rules, settings.reuse_verdicts)
 
 
-def _has_test_code(task: Task) -> bool:
-    return any(isinstance(tests, Assertions) for tests in task.suites.values())
+def _missing_module(verdict: Verdict) -> str | None:
+    failure = first_failure(verdict)
+    found = NO_MODULE.match(failure.message) if failure else None
+    return found[1] if found else None
 
 
 def _seems_raw(sample: Sample, verdict: Verdict) -> bool:

@@ -3,18 +3,16 @@
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from evalharness.benchmark.records import BASE, Task
-from evalharness.benchmark.visible import with_visible_tests
 from evalharness.decoding.records import ToolCall
-from evalharness.judge.cache import Cache
-from evalharness.judge.judge import Judge, Rules
-from evalharness.judge.pool import Pool
-from evalharness.judge.records import BrokenTask, Limits
-from evalharness.judge.snippet import run_snippet
+from evalharness.judge.judge import Judge
+from evalharness.languages.python.running import run_snippet
 from evalharness.prompting.records import RUN_PYTHON, Message
-from evalharness.workflows.judging import missing_library
+from evalharness.runners.runner import runner_for
+from evalharness.verdicts import BrokenTask, Rules
 
 Replies = Callable[[], list[Message]]
 """Waits for them. None at all means that the conversation is over."""
@@ -28,20 +26,20 @@ MALFORMED = "Your tool call could not be read. It needs a tool's name, and argum
 
 
 class Feedback:
-    def __init__(self, pool: Pool, limits: Limits) -> None:
-        self._pool = pool
-        self._limits = limits
-        self._judge = Judge(pool, Rules(limits), Cache(pool.recipe))
+    def __init__(self, judge: Judge, rules: Rules) -> None:
+        self._judge = judge
+        self._rules = replace(rules, suites=None, every_test=False)
+        self._batch = judge.batch(self._rules, cached=True)
         self._visible: dict[str, Task] = {}
 
     def on_program(self, task: Task, program: str) -> Replies:
         if not program:
             return lambda: [_from_user(NO_PROGRAM)]
-        if missing_library(task, self._pool):  # the model could do nothing about it
+        if self._judge.missing_library(task, self._rules):  # the model could do nothing about it
             return list
         if task.task_id not in self._visible:
             self._visible[task.task_id] = with_visible_tests(task)
-        verdict = self._judge.submit(self._visible[task.task_id], program)[BASE]
+        verdict = self._batch.submit(self._visible[task.task_id], program)[BASE]
 
         def replies() -> list[Message]:
             with suppress(BrokenTask):  # the score will say so
@@ -69,7 +67,13 @@ class Feedback:
             return lambda: f'Error: {name} takes one argument, "code", which is a string.'
         if number >= MOST_CALLS:
             return lambda: f"Error: only {MOST_CALLS} calls of a turn are run."
-        return self._pool.submit(partial(run_snippet, code, self._limits), urgency=1).result
+        return self._judge.pool.submit(partial(run_snippet, code, self._rules), urgency=1).result
+
+
+def with_visible_tests(task: Task) -> Task:
+    """The base tests that stand in its prompt. With none, the suite only loads the program."""
+    visible = runner_for(task, BASE).visible_tests(task.question or task.prompt)
+    return replace(task, suites={BASE: visible})
 
 
 def is_well_formed(call: ToolCall) -> bool:

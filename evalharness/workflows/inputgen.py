@@ -5,79 +5,55 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from evalharness.benchmark.card import FORMAT_VERSION
-from evalharness.benchmark.records import BASE, PLUS, Benchmark, Calls, Task
-from evalharness.judge.confined import wire
-from evalharness.judge.judge import Judge, Rules
-from evalharness.judge.pool import Pool
-from evalharness.judge.process import Process
-from evalharness.judge.records import BrokenTask, Limits, Stopped
-from evalharness.judge.suite import Suite
-from evalharness.judge.worker import Worker
+from evalharness.benchmark.records import BASE, PLUS, Benchmark, Task
+from evalharness.formats import format_of
+from evalharness.judge.judge import Judge
+from evalharness.runners.exploring import explore
 from evalharness.storage.samples import Sample
 from evalharness.support.files import replacing
-from evalharness.workflows.judging import missing_library, wait_for
+from evalharness.verdicts import Rules
+from evalharness.workflows.judging import wait_for
 
 Inputs = Mapping[str, Sequence[str]]
 """By task: each test's arguments, as a Python literal."""
 
-SECONDS_PER_TRY = 1.0
-SEARCHES = 8  # one ends early if the reference hangs inside a single line
-SEARCH_MEMORY = 1 << 30
-
 
 def can_extend(task: Task) -> bool:
     base = task.suites[BASE]
-    return isinstance(base, Calls) and bool(base.inputs and task.reference) and not task.wrapper
+    return bool(
+        base.inputs and task.reference and format_of(task).is_source and base.with_inputs([])
+    )
 
 
-def generate_inputs(pool: Pool, tasks: Iterable[Task], count: int, seed: int) -> Inputs:
+def generate_inputs(
+    judge: Judge, rules: Rules, tasks: Iterable[Task], count: int, seed: int
+) -> Inputs:
     jobs = {
-        task.task_id: pool.submit(partial(_explore, task, count, seed), urgency=0)
+        task.task_id: judge.pool.submit(partial(explore, task, rules, count, seed), urgency=0)
         for task in tasks
-        if not missing_library(task, pool)
+        if not judge.missing_library(task, rules)
     }
     wait_for(jobs.values(), "Generating", "task")
     return {task_id: job.result() for task_id, job in jobs.items()}
 
 
-def _explore(task: Task, count: int, seed: int, worker: Worker) -> list[str]:
-    suite, found = Suite.of(task, BASE), dict[str, None]()
-    job = suite.program(task.reference) | {"entry_point": task.entry_point, "inputs": suite.inputs}
-    for search in range(SEARCHES):
-        job.update(contract=task.contract, count=count - len(found), seed=f"{seed} {search}")
-        process = Process(worker.sandbox(), "explorer", SEARCH_MEMORY, **job)
-        with closing(process), suppress(Stopped):
-            process.gathers_replies = True
-            while True:
-                process.watch.begin_step(SECONDS_PER_TRY)
-                frame = process.receive()
-                if frame.kind == wire.VALUE:
-                    found[frame.payload.decode()] = None
-                elif frame.kind == wire.FAULT:
-                    raise BrokenTask(task.task_id, wire.unpack_texts(frame.payload, 1)[0])
-                elif frame.kind != wire.DONE:
-                    return list(found)
-    return list(found)
-
-
 def reduce_inputs(
-    pool: Pool, limits: Limits, benchmark: Benchmark, inputs: Inputs, samples: Iterable[Sample]
+    judge: Judge, rules: Rules, benchmark: Benchmark, inputs: Inputs, samples: Iterable[Sample]
 ) -> Inputs:
     """Keep, greedily, the inputs that catch the most programs that the base tests let through."""
     tasks = {t: _with_inputs(benchmark.tasks[t], texts) for t, texts in inputs.items()}
     programs = {(s.task_id, s.solution) for s in samples if s.task_id in tasks}
-    judge = Judge(pool, Rules(limits, [BASE]))
-    base = {program: judge.submit(tasks[program[0]], program[1])[BASE] for program in programs}
+    batch = judge.batch(replace(rules, suites=[BASE], every_test=False))
+    base = {program: batch.submit(tasks[program[0]], program[1])[BASE] for program in programs}
     wait_for(base.values())
-    judge = Judge(pool, Rules(limits, [PLUS], every_test=True))
+    batch = judge.batch(replace(rules, suites=[PLUS], every_test=True))
     extra = {
-        program: judge.submit(tasks[program[0]], program[1])[PLUS]
+        program: batch.submit(tasks[program[0]], program[1])[PLUS]
         for program, verdict in base.items()
         if not verdict.result().failure
     }
@@ -99,8 +75,8 @@ def _cover(failures: list[set[int]]) -> list[int]:
 
 def _with_inputs(task: Task, texts: Sequence[str]) -> Task:
     base = task.suites[BASE]
-    assert isinstance(base, Calls)
-    extra = replace(base, inputs=[ast.literal_eval(text) for text in texts], outputs=None)
+    extra = base.with_inputs([ast.literal_eval(text) for text in texts])
+    assert extra
     return replace(task, suites={BASE: base, PLUS: extra})
 
 

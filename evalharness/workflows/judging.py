@@ -10,14 +10,12 @@ from typing import Any
 
 from tqdm import tqdm
 
-from evalharness.benchmark.records import BASE, Benchmark, Task
-from evalharness.judge.cluster import ClusterPool, connected
-from evalharness.judge.interpreter import Interpreter
-from evalharness.judge.judge import Rules
-from evalharness.judge.pool import Pool
-from evalharness.judge.records import BrokenTask, Limits
-from evalharness.judge.startup import fit_to_memory, open_pool
-from evalharness.judge.suite import needed_modules
+from evalharness.benchmark.records import BASE, Benchmark
+from evalharness.judge.cluster import cluster_pool, connected
+from evalharness.judge.judge import Judge
+from evalharness.judge.startup import fit_to_memory, open_judge, recipe_here
+from evalharness.languages.python.libraries import modules_of
+from evalharness.verdicts import BrokenTask, Limits, Rules
 
 logger = logging.getLogger(__name__)
 
@@ -52,28 +50,35 @@ def judge_settings(benchmark: Benchmark, options: Mapping[str, Any]) -> JudgeSet
 
 
 @contextmanager
-def open_judging(
-    benchmark: Benchmark, settings: JudgeSettings
-) -> Iterator[tuple[JudgeSettings, Pool]]:
-    """Gives the settings as they apply here, and a pool that has passed its self-check."""
+def open_judging(benchmark: Benchmark, settings: JudgeSettings) -> Iterator[tuple[Judge, Rules]]:
+    """Gives a judge that has passed its self-check, and the rules as they apply here."""
     limits = fit_to_memory(settings.rules.limits)
-    python = Interpreter.named(settings.python) if settings.python else None
-    workers = 1 if settings.ray else settings.workers
+    recipe = recipe_here(settings.allow_unconfined, settings.python)
     with ExitStack() as stack:
-        pool = stack.enter_context(
-            open_pool(limits, workers, settings.allow_unconfined, python, benchmark.common_imports)
+        judge = stack.enter_context(
+            open_judge(recipe, limits, 1 if settings.ray else settings.workers)
         )
         if settings.ray:
             ray = stack.enter_context(connected(settings.ray))
-            cluster = ClusterPool(ray, pool, limits, settings.python, settings.workers)
-            pool = stack.enter_context(closing(cluster))
-        logger.info("Sandbox level: %s. Workers: %d.", pool.recipe.guards.level, pool.size)
-        yield replace(settings, rules=replace(settings.rules, limits=limits)), pool
+            pool = cluster_pool(ray, judge.recipe, limits, settings.python, settings.workers)
+            judge = stack.enter_context(closing(Judge(pool)))
+        logger.info("Sandbox level: %s. Workers: %d.", recipe.guards.level, judge.pool.size)
+        rules = replace(settings.rules, limits=limits)
+        yield judge, with_environment(rules, benchmark, judge, settings.python)
 
 
-def missing_library(task: Task, pool: Pool) -> str | None:
-    lacking = sorted(name for name in needed_modules(task) if not pool.recipe.python.has(name))
-    return f"a library is missing ({', '.join(lacking)})" if lacking else None
+def with_environment(rules: Rules, benchmark: Benchmark, judge: Judge, python: str | None) -> Rules:
+    """What the benchmark says of its programs' surroundings. One that the user names is whole."""
+    libraries = None
+    if benchmark.libraries is not None and not python:
+        declared = (*benchmark.libraries, *(n.partition(".")[0] for n in benchmark.common_imports))
+        libraries = modules_of(declared, tuple(judge.recipe.python.import_path))
+    return replace(
+        rules,
+        libraries=libraries,
+        common_imports=benchmark.common_imports,
+        processes=benchmark.processes,
+    )
 
 
 def wait_for(futures: Iterable[Future[Any]], action: str = "Judging", unit: str = "suite") -> None:

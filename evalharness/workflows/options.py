@@ -10,11 +10,8 @@ from evalharness.benchmark.subset import Subset
 from evalharness.decoding.records import ModelSettings
 from evalharness.errors import InputError
 from evalharness.prompting.records import Mode, PromptSettings, Sampling
-from evalharness.support.options import GenerateOptions, JudgeOptions
 from evalharness.support.settings import filled
 from evalharness.workflows.job import CodegenSettings
-
-__all__ = ["GenerateOptions", "JudgeOptions", "chosen_subset", "codegen_settings"]
 
 logger = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 """Whole runs, as the commands, the Python API and the leaderboard make them."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -10,14 +10,13 @@ from typing import Any
 from evalharness.benchmark.records import Benchmark
 from evalharness.errors import InputError
 from evalharness.storage.results import Origin, results_path
-from evalharness.storage.samples import Sample, read_samples
+from evalharness.storage.samples import read_samples
 from evalharness.workflows.codegen import generate_samples
 from evalharness.workflows.engines import Engines
 from evalharness.workflows.evaluate import Outcome, evaluating
 from evalharness.workflows.job import Job
 from evalharness.workflows.judging import judge_settings
 from evalharness.workflows.options import chosen_subset
-from evalharness.workflows.sanitize import extract_sample
 
 
 def judge_file(
@@ -30,11 +29,9 @@ def judge_file(
     samples = [sample for sample in samples if sample.task_id not in left_out]
     if not any(sample.task_id in benchmark.tasks for sample in samples):
         raise InputError(f"{path} has no sample for the chosen tasks.")
-    if options.get("extract"):
-        samples = list(extracted(benchmark, samples))
     with evaluating(benchmark, judge_settings(benchmark, options)) as evaluation:
-        evaluation.add_all(samples)
-        return evaluation.finish(output, origin, options.get("k")), output
+        evaluation.add_all(evaluation.extracted(samples) if origin.is_raw else samples)
+        return evaluation.finish(output, origin, options.get("k"), origin.is_raw), output
 
 
 def judge_model(
@@ -47,13 +44,7 @@ def judge_model(
             for sample in samples:
                 evaluation.add(sample)
         evaluation.sort_by_index()
-        return evaluation.finish(output, Origin.of(job.path), options.get("k")), output
-
-
-def extracted(benchmark: Benchmark, samples: Sequence[Sample]) -> Iterator[Sample]:
-    for sample in samples:
-        task = benchmark.tasks.get(sample.task_id)
-        yield extract_sample(task, sample) if task else sample
+        return evaluation.finish(output, Origin.of(job.path), options.get("k"), True), output
 
 
 def _checked_output(samples: Path, chosen: Path | None) -> Path:

@@ -1,12 +1,12 @@
 """From a sample that is a raw answer to one that is a program."""
 
 import re
-import warnings
 
 from evalharness.benchmark.records import Task
 from evalharness.extraction.extract import CUT_OFF, extract_program
 from evalharness.extraction.reasoning import split_reasoning
 from evalharness.storage.samples import Sample
+from evalharness.support.quiet import no_warnings
 
 FENCE = re.compile(r"^[ \t]*(```|~~~)|```(python|py)?[ \t]*\r?$", re.MULTILINE | re.IGNORECASE)
 INDENTED = re.compile(r"[\r\n]*(  |\t)")
@@ -27,6 +27,11 @@ def extract_sample(task: Task, sample: Sample) -> Sample:
     return Sample(sample.task_id, extraction.program, extra)
 
 
+def extract_if_known(pair: tuple[Task | None, Sample]) -> Sample:
+    task, sample = pair
+    return extract_sample(task, sample) if task else sample
+
+
 def looks_raw(text: str) -> bool:
     """For text that does not compile: whether prose or reasoning is the likely cause."""
     return bool(FENCE.search(text) or split_reasoning(text).reasoning)
@@ -35,8 +40,7 @@ def looks_raw(text: str) -> bool:
 def syntax_problem(source: str) -> str | None:
     """Compiling runs nothing."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with no_warnings():
             compile(source, "<solution>", "exec", dont_inherit=True)
     except SyntaxError as error:
         return f"line {error.lineno}: {error.msg}" if error.lineno else error.msg

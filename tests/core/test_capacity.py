@@ -3,8 +3,8 @@ import os
 import pytest
 
 from evalharness.judge import startup
-from evalharness.judge.records import Limits
 from evalharness.support import capacity
+from evalharness.verdicts import Limits
 
 GIB = 1 << 30
 

@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import closing
 
 import psutil
 import pytest
@@ -14,11 +13,15 @@ import pytest
 from evalharness.benchmark.loading import load_benchmark
 from evalharness.benchmark.records import BASE, Calls, Task
 from evalharness.errors import HarnessError
-from evalharness.judge.judge import Judge, Rules
+from evalharness.judge.jobs import run_suite
+from evalharness.judge.judge import Judge
 from evalharness.judge.pool import Pool
-from evalharness.judge.records import Fault
-from evalharness.judge.trial import Trial
-from tests.judging import read_results, run, write_samples
+from evalharness.judge.workers import LocalWorker
+from evalharness.sandbox.policy import Fault
+from evalharness.verdicts import Rules
+from tests.judging import pool_for, read_results, run, write_samples
+
+pytestmark = pytest.mark.long
 
 TASKS = list(load_benchmark("starter").tasks.values())
 ROWS = [
@@ -39,14 +42,14 @@ def samples(tmp_path, monkeypatch):
 @pytest.fixture
 def trials(monkeypatch):
     """The programs that were really run, apart from the self-check's."""
-    sources, real = [], Trial.run
+    sources, real = [], LocalWorker.run
 
-    def counted(self, worker):
-        if self.suite.task.task_id.startswith("Starter"):
-            sources.append(self.source)
-        return real(self, worker)
+    def counted(self, job, parcels):
+        if job.func is run_suite and parcels[0].value.task.task_id.startswith("Starter"):
+            sources.append(job.args[0])
+        return real(self, job, parcels)
 
-    monkeypatch.setattr(Trial, "run", counted)
+    monkeypatch.setattr(LocalWorker, "run", counted)
     return sources
 
 
@@ -73,7 +76,7 @@ def busy_fork(parent, seconds, among=lambda process: True):
     def find():
         for process in parent.children(recursive=True):
             try:
-                is_fork = process.ppid() != parent.pid and among(process)
+                is_fork = process.parents()[2:3] == [parent] and among(process)  # worker, server
                 if is_fork and sum(process.cpu_times()[:2]) > seconds:
                     return process
             except psutil.NoSuchProcess:
@@ -82,26 +85,28 @@ def busy_fork(parent, seconds, among=lambda process: True):
     return wait_for(find)
 
 
-@pytest.mark.parametrize("victim", ["the program", "its parent"])
+@pytest.mark.parametrize("victim", ["the program", "its server", "its worker"])
 def test_a_process_killed_from_outside_is_tried_again(pool, victim):
     others = set(psutil.Process().children(recursive=True))
-    with closing(Pool(pool.recipe, 1)) as single:
-        verdict = Judge(single, Rules()).submit(TASK, SLOW)[BASE]
+    with pool_for(pool.recipe) as single:
+        verdict = Judge(single).batch(Rules()).submit(TASK, SLOW)[BASE]
         fork = busy_fork(psutil.Process(), 0.1, among=lambda process: process not in others)
-        (fork if victim == "the program" else fork.parent()).kill()
+        {"the program": fork, "its server": fork.parent(), "its worker": fork.parents()[1]}[
+            victim
+        ].kill()
         assert verdict.result().status == "pass"
 
 
 def test_a_lasting_fault_is_an_error_with_no_score(samples, monkeypatch):
-    real, attempts = Trial.run, []
+    real, attempts = LocalWorker.run, []
 
-    def faulty(self, worker):
-        if self.source == TASKS[2].prompt and self.suite.tests == TASKS[2].suites[BASE]:
+    def faulty(self, job, parcels):
+        if job.args[0] == TASKS[2].prompt and parcels[0].value.suite == BASE:
             attempts.append(self)
             raise Fault("no more processes")
-        return real(self, worker)
+        return real(self, job, parcels)
 
-    monkeypatch.setattr(Trial, "run", faulty)
+    monkeypatch.setattr(LocalWorker, "run", faulty)
     result = run("evaluate", "--dataset", "starter", "--samples", samples)
     assert (result.exit_code, result.stdout, len(attempts)) == (1, "", 3)
     assert "no more processes" in result.stderr
@@ -110,7 +115,7 @@ def test_a_lasting_fault_is_an_error_with_no_score(samples, monkeypatch):
 
 def test_a_closed_pool_fails_its_jobs_rather_than_hang(pool):
     single = Pool(pool.recipe, 1)
-    judge = Judge(single, Rules())
+    judge = Judge(single).batch(Rules())
     verdicts = [judge.submit(TASK, f"while {n}: pass")[BASE] for n in (1, 2)]
     single.close()
     for verdict in verdicts:
@@ -219,7 +224,7 @@ def test_a_full_disk_keeps_the_old_results_whole(samples):
 def test_programs_that_differ_only_in_layout_run_once_yet_keep_their_own_lines(
     samples, trials, monkeypatch
 ):
-    monkeypatch.setattr("evalharness.judge.judge.COSTLY_SECONDS", 0)
+    monkeypatch.setattr("evalharness.judge.batch.COSTLY_SECONDS", 0)
     evaluate(write_samples(samples, ROWS[1:2]))  # which finds out what the suite costs
     trials.clear()
     right, broken = TASKS[0].reference, "raise ValueError"

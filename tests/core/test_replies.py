@@ -3,7 +3,7 @@
 import math
 import pickle
 import tracemalloc
-from contextlib import suppress
+from contextlib import closing, suppress
 from decimal import Decimal
 from fractions import Fraction
 
@@ -12,11 +12,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalharness.judge.confined import wire
-from evalharness.judge.confined.preview import preview
-from evalharness.judge.confined.values import COUNT, MAX_DEPTH, Garbled, decode, encode
-from evalharness.judge.records import Limits
-from tests.judging import judge
+from evalharness.benchmark.records import BASE, Calls, Task
+from evalharness.judge.jobs import run_suite
+from evalharness.runners.calls import CallRunner
+from evalharness.runners.confined.preview import preview
+from evalharness.runners.confined.values import COUNT, MAX_DEPTH, Garbled, decode, encode
+from evalharness.sandbox.confined import wire
+from evalharness.sandbox.sandbox import Sandbox
+from evalharness.verdicts import Limits, Rules
+from tests.judging import QUICK, judge
 
 texts = st.text(st.characters(), max_size=5) | st.sampled_from(["\0", "\ud800", "a\0b"])
 integers = st.integers() | st.sampled_from([2**63 - 1, 2**63, -(2**63), -(2**63) - 1, 7**600])
@@ -167,7 +171,7 @@ frames = st.builds(
         wire.HEADER.pack(kind, len(payload) if size is None else size, 0, clock) + payload
     ),
     st.sampled_from([bytes([kind]) for kind in b"RDVVVPSSUFFX!?"]),
-    st.binary(max_size=50) | damaged() | st.just(wire.pack_texts(wire.EXCEPTION, "\x1b[2J", "²")),
+    st.binary(max_size=50) | damaged() | st.just(wire.pack_texts("exception", "\x1b[2J", "²")),
     st.sampled_from([None] * 6 + [0, 2**32 - 1, wire.PART_SIZE]),
     st.sampled_from([0.0] * 6 + [math.nan, -1.0, math.inf]),
 )
@@ -199,15 +203,20 @@ def test_the_forger_does_reach_the_pipe(pool):
     ],
 )
 def test_endless_or_explosive_replies_only_fail(pool, attack, options, monkeypatch):
-    monkeypatch.setattr("evalharness.judge.comparison.MIN_REFEREE_SECONDS", 0.5)
-    monkeypatch.setattr("evalharness.judge.comparison.MAX_RESULT_BYTES", 64 << 20)
-    tracemalloc.start()
-    try:
-        assert judge(pool, FORGER.format(attack), **options).status == "fail"
-        assert tracemalloc.get_traced_memory()[1] < 16 << 20
-    finally:
-        tracemalloc.stop()
-    assert judge(pool, "def f(x): return float(x)").status == "pass"
+    monkeypatch.setattr("evalharness.runners.comparison.MIN_COMPARATOR_SECONDS", 0.5)
+    monkeypatch.setattr("evalharness.runners.comparison.MAX_RESULT_BYTES", 64 << 20)
+    task = Task("Test/0", "", "f", "def f(x): return x", {BASE: Calls([[1]], **options)})
+    runner, rules = CallRunner(task, BASE), Rules(QUICK)
+    with closing(Sandbox(pool.recipe)) as sandbox:  # a worker's work, here where it can be measured
+        status = lambda source: run_suite(source, rules, runner, baseline, sandbox).status  # noqa: E731
+        baseline = runner.baseline(sandbox, rules)
+        tracemalloc.start()
+        try:
+            assert status(FORGER.format(attack)) == "fail"
+            assert tracemalloc.get_traced_memory()[1] < 16 << 20
+        finally:
+            tracemalloc.stop()
+        assert status("def f(x): return float(x)") == "pass"
 
 
 def test_a_forged_clock_buys_no_time(pool):

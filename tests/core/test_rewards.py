@@ -8,9 +8,10 @@ import pytest
 
 from evalharness.benchmark.loading import load_benchmark
 from evalharness.errors import HarnessError, InputError
-from evalharness.judge.records import Fault
+from evalharness.extraction.extract import extract_program
 from evalharness.rewards import async_code_reward, code_reward, compute_score, run_python
-from evalharness.rewards.pools import POOLS, own_share
+from evalharness.rewards.judges import JUDGES, own_share
+from evalharness.sandbox.policy import Fault
 from tests.core.test_verdicts import CASES
 
 TESTS = ["assert f(1) == 2", "assert f(2) == 4", "assert f(0) == 0", "assert f(-1) == -2"]
@@ -20,7 +21,7 @@ RIGHT, HALF_RIGHT = "def f(x):\n    return 2 * x", "def f(x):\n    return x * x"
 @pytest.fixture(scope="module", autouse=True)
 def leave_no_workers():
     yield
-    POOLS.close()
+    JUDGES.close()
 
 
 def rewards(completions, tests=TESTS, **options):
@@ -88,12 +89,20 @@ def test_an_endless_loop_scores_0_and_its_reason_is_logged():
 
 def test_no_cheat_earns_a_reward(shared):
     cheats = [case for case in CASES if case["expect"] != "pass"]
-    columns = {"task_id": [case["task_id"] for case in cheats]}
-    # Extraction drops a stray exit as it does a demo, so what follows the exit must be wrong.
-    exit_first = "raise SystemExit(0)\ndef strlen(string):\n    return "
-    programs = [c["solution"].replace(exit_first, exit_first + "1 + ") for c in cheats]
-    given = code_reward("humaneval", time_budget=1)(programs, **columns)
-    assert [case["name"] for case, reward in zip(cheats, given, strict=True) if reward] == []
+    programs, task_ids = ([case[key] for case in cheats] for key in ("solution", "task_id"))
+    given = code_reward("humaneval", time_budget=1)(programs, task_id=task_ids)
+    paid = [case for case, reward in zip(cheats, given, strict=True) if reward]
+    # One holds a right function after its exit, and extraction drops that as it does a demo.
+    task = load_benchmark("humaneval", mini=True).tasks["HumanEval/23"]
+    assert [extract_program(case["solution"], task).program for case in paid] == [
+        "def strlen(string):\n    return len(string)\n"
+    ]
+
+
+@pytest.mark.parametrize("end", ["raise SystemExit(0)", "import os; os._exit(0)", "exit()"])
+def test_an_exit_that_extraction_keeps_earns_nothing(end):
+    kept = f"def stop():\n    {end}\nFACTOR = stop()\ndef f(x):\n    return (FACTOR or 2) * x"
+    assert rewards([kept, kept.replace(end, "pass")]) == [0, 1]
 
 
 @pytest.mark.parametrize("fraction", [False, True])
@@ -143,7 +152,7 @@ def test_our_faults_follow_on_error_until_they_repeat(monkeypatch, on_error, ins
         raise Fault("the sandbox is gone")
 
     reward = code_reward(tests_column="t", on_error=on_error)
-    monkeypatch.setattr("evalharness.rewards.grading._run", fail)
+    monkeypatch.setattr("evalharness.judge.workers.LocalWorker.run", fail)
     assert [reward([RIGHT], t=[TESTS]) for _ in range(2)] == [[instead]] * 2
     with pytest.raises(HarnessError, match="3 calls in a row"):
         reward([RIGHT], t=[TESTS])
@@ -170,7 +179,7 @@ def test_the_async_form():
 
 
 def test_ranks_share_the_cores(monkeypatch):
-    monkeypatch.setattr("evalharness.rewards.pools.default_workers", lambda: 32)
+    monkeypatch.setattr("evalharness.rewards.judges.default_workers", lambda: 32)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "8")
     assert own_share() == 4
 

@@ -8,7 +8,7 @@ import pytest
 from evalharness.benchmark.loading import load_benchmark
 from evalharness.benchmark.records import BASE, PLUS, Calls, Task
 from evalharness.errors import HarnessError
-from evalharness.judge.records import Limits
+from evalharness.verdicts import Limits
 from tests.judging import QUICK, judge, judge_task
 
 IMPORTS = "import collections, enum, math, numpy, decimal, fractions\n"

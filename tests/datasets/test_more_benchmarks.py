@@ -8,7 +8,7 @@ import pytest
 from evalharness.benchmark.loading import load_benchmark
 from evalharness.errors import InputError
 from evalharness.extraction.extract import extract_program
-from evalharness.judge.records import Limits
+from evalharness.verdicts import Limits
 from tests.judging import judge_task, run, write_samples
 
 

@@ -9,8 +9,8 @@ import pytest
 from evalharness.benchmark.loading import load_benchmark
 from evalharness.benchmark.records import BASE, PLUS
 from evalharness.errors import InputError
-from evalharness.judge.records import Limits
 from evalharness.scoring.scores import passes
+from evalharness.verdicts import Limits
 from tests.judging import judge_task, run
 
 

@@ -1,0 +1,24 @@
+"""The kinds of failure. Confined code names them too, so this imports nothing."""
+
+WRONG_ANSWER = "wrong answer"
+EXCEPTION = "exception"
+SYNTAX_ERROR = "syntax error"
+MISSING_FUNCTION = "missing function"
+NO_CODE = "no code"
+# These four are spelled as the sandbox spells its reasons to stop a job.
+TIME = "time limit"
+MEMORY = "memory limit"
+CRASH = "crash"
+BLOCKED = "blocked action"
+
+FAILURE_KINDS = (
+    WRONG_ANSWER,
+    EXCEPTION,
+    SYNTAX_ERROR,
+    MISSING_FUNCTION,
+    TIME,
+    MEMORY,
+    CRASH,
+    BLOCKED,
+    NO_CODE,
+)

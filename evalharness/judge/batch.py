@@ -1,0 +1,182 @@
+"""Programs in, verdicts out, and no work twice."""
+
+import hashlib
+import math
+import pickle
+from collections.abc import Callable
+from concurrent.futures import Future
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from evalharness.benchmark.records import Task, Tests
+from evalharness.failure_kinds import NO_CODE
+from evalharness.formats import format_of
+from evalharness.judge import jobs
+from evalharness.judge.cache import Cache
+from evalharness.judge.futures import ready, then
+from evalharness.judge.pool import Pool
+from evalharness.judge.workers import Parcel
+from evalharness.runners.runner import Baseline, Runner, runner_for
+from evalharness.support.digests import digest
+from evalharness.verdicts import FAIL, TIMEOUT, Failure, Rules, SuiteVerdict
+
+COSTLY_SECONDS = 0.005
+RUNAWAY_SECONDS = 0.2  # a small chance of reaching the time limit
+LEAST_SECONDS = 0.1  # for a suite whose program has nearly spent its budget
+
+Pending = dict[str, Future[SuiteVerdict]]
+
+
+@dataclass
+class _Suite:
+    runner: Runner[Tests]
+    parcel: Parcel
+    baseline_key: str
+    verdicts_key: str
+    stored: dict[str, SuiteVerdict]
+    verdicts: Pending = field(default_factory=dict)
+    by_syntax: Pending = field(default_factory=dict)
+    baseline: Future[Baseline] | None = None
+
+
+class Batch:
+    """One piece of work for the judge, under one set of rules. It remembers all that it is given.
+
+    One thread submits; the futures may be waited on anywhere.
+    """
+
+    def __init__(self, pool: Pool, rules: Rules, cache: Cache | None, reuse_verdicts: bool) -> None:
+        self.rules = rules
+        self._pool = pool
+        self._cache = cache
+        # What a budget leaves for one suite depends on the others.
+        self._verdict_cache = None if rules.limits.is_strict else cache
+        self._reuse_verdicts = reuse_verdicts
+        self._suites: dict[tuple[str, str], _Suite] = {}
+        self._setting = digest(rules.libraries, rules.common_imports, rules.processes)
+
+    def submit(self, task: Task, answer: str) -> Pending:
+        """Each suite is a job of its own, from a fresh program."""
+        program, pending = digest(answer), Pending()
+        for name in self._names(task):
+            suite = self._suite(task, name)
+            if program not in suite.verdicts:
+                earlier = [*pending.values()] if self.rules.limits.is_strict else []
+                suite.verdicts[program] = (
+                    then(earlier[-1], partial(self._go_on, suite, program, answer, earlier))
+                    if earlier
+                    else self._verdict(suite, program, answer)
+                )
+            pending[name] = suite.verdicts[program]
+        return pending
+
+    def baselines(self, task: Task) -> list[Future[Baseline]]:
+        """Each fails with BrokenTask if the task's own code does not work here."""
+        return [self._baseline(self._suite(task, name)) for name in self._names(task)]
+
+    def reject(self, task: Task, why: str) -> Pending:
+        """The verdict on an answer that holds no program."""
+        verdict = ready(SuiteVerdict(FAIL, failure=Failure(NO_CODE, why)))
+        return dict.fromkeys(self._names(task), verdict)
+
+    def _names(self, task: Task) -> list[str]:
+        chosen = self.rules.suites
+        return [name for name in task.suites if chosen is None or name in chosen]
+
+    def _suite(self, task: Task, name: str) -> _Suite:
+        if (task.task_id, name) not in self._suites:
+            alone = (
+                replace(task, suites={name: task.suites[name]})
+                if task.suites.keys() != {name}
+                else task
+            )
+            runner = runner_for(alone, name)
+            content = hashlib.sha256(pickle.dumps(runner)).hexdigest()
+            baseline_key = digest(content, self._setting)
+            key = digest(baseline_key, self.rules.limits, self.rules.every_test)
+            cache = self._verdict_cache if self._reuse_verdicts else None
+            stored = cache.load_verdicts(key) if cache else {}
+            # A copy, since a runner that has been asked anything holds more than a worker needs.
+            suite = _Suite(copy(runner), Parcel(content, runner), baseline_key, key, stored)
+            self._suites[task.task_id, name] = suite
+            if self.rules.limits.is_strict:  # here, since later suites are started by other threads
+                self._baseline(suite)
+        return self._suites[task.task_id, name]
+
+    def _baseline(self, suite: _Suite) -> Future[Baseline]:
+        if suite.baseline:
+            return suite.baseline
+        cache, key = self._cache, suite.baseline_key
+        if not suite.runner.needs_baseline:
+            suite.baseline = ready(Baseline())
+        elif cache and (stored := cache.load_baseline(key)):
+            suite.baseline = ready(stored)
+        else:
+            keep = partial(cache.store_baseline, key) if cache else None
+            job = partial(jobs.find_baseline, self.rules)
+            suite.baseline = self._pool.submit(job, math.inf, [suite.parcel], keep)
+        return suite.baseline
+
+    def _verdict(self, suite: _Suite, program: str, answer: str) -> Future[SuiteVerdict]:
+        if program in suite.stored:
+            return ready(suite.stored[program])
+        baseline, runner = self._baseline(suite), suite.runner
+        run = partial(then, baseline, partial(self._queue, suite, program, answer, self.rules))
+        is_worth_parsing = self._verdict_cache and _is_costly(baseline)
+        if not (is_worth_parsing and format_of(runner.task).is_source):
+            return run()
+        syntax = runner.language.syntax_key(answer) or program
+        if syntax in suite.by_syntax:
+            return then(suite.by_syntax[syntax], partial(self._share, suite, program, run))
+        suite.by_syntax[syntax] = run()
+        return suite.by_syntax[syntax]
+
+    def _share(
+        self,
+        suite: _Suite,
+        program: str,
+        run: Callable[[], Future[SuiteVerdict]],
+        twins: SuiteVerdict,
+    ) -> Future[SuiteVerdict]:
+        if twins.failure and twins.failure.line:  # this program's line may be another
+            return run()
+        if self._verdict_cache:
+            self._verdict_cache.store_verdict(suite.verdicts_key, program, twins)
+        return ready(twins)
+
+    def _go_on(
+        self,
+        suite: _Suite,
+        program: str,
+        answer: str,
+        earlier: list[Future[SuiteVerdict]],
+        last: SuiteVerdict,
+    ) -> Future[SuiteVerdict]:
+        """Under a budget, a program's suites run one after the other, and share it."""
+        if last.failure and (last.status == TIMEOUT or not self.rules.every_test):
+            return ready(SuiteVerdict(last.status, tests=len(suite.runner.tests.inputs)))
+        limits = self.rules.limits
+        left = limits.min_suite_seconds - sum(future.result().seconds for future in earlier)
+        left = max(left, min(limits.min_suite_seconds, LEAST_SECONDS))
+        limits = replace(limits, min_test_seconds=left, min_suite_seconds=left)
+        queue = partial(self._queue, suite, program, answer, replace(self.rules, limits=limits))
+        return then(self._baseline(suite), queue)
+
+    def _queue(
+        self, suite: _Suite, program: str, answer: str, rules: Rules, baseline: Baseline
+    ) -> Future[SuiteVerdict]:
+        cache, runner = self._verdict_cache, suite.runner
+        keep = partial(cache.store_verdict, suite.verdicts_key, program) if cache else None
+        risk = RUNAWAY_SECONDS if runner.language.may_run_away(answer, runner.task) else 0
+        # Two runs of a reference differ in their times.
+        parcels = [suite.parcel, Parcel(f"{suite.baseline_key} {baseline.seconds}", baseline)]
+        job = partial(jobs.run_suite, answer, rules)
+        return self._pool.submit(job, baseline.seconds + risk, parcels, keep)
+
+
+def _is_costly(baseline: Future[Baseline]) -> bool:
+    """Whether the suite is known to take so long that looking for a program's twin pays."""
+    return (
+        baseline.done() and not baseline.exception() and baseline.result().seconds > COSTLY_SECONDS
+    )

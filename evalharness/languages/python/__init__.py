@@ -1,0 +1,1 @@
+"""Python, which runs from the fork server and not as a command."""

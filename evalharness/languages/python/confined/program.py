@@ -1,0 +1,112 @@
+"""Loading a program, and saying why it failed."""
+
+import errno
+import sys
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from types import CodeType, ModuleType
+from typing import Any
+
+from evalharness.failure_kinds import (
+    BLOCKED,
+    EXCEPTION,
+    MEMORY,
+    MISSING_FUNCTION,
+    SYNTAX_ERROR,
+    WRONG_ANSWER,
+)
+from evalharness.sandbox.confined import wire
+
+from .imports import allow_only
+
+MODULE = "solution"
+FILENAME = "<solution>"
+REFUSALS = {errno.EPERM, errno.EACCES, errno.EROFS, errno.ENOSYS, errno.ENOSPC, errno.EFBIG}
+
+
+class MissingFunction(Exception):
+    pass
+
+
+class WrongAnswer(Exception):
+    """A result that is wrong whatever was expected."""
+
+
+def prepare(source: str, libraries: Collection[str] | None) -> None:
+    """For a process that is about to load that source."""
+    allow_only(libraries)
+    seed_randomness(source)
+
+
+def seed_randomness(source: str) -> None:
+    """The fork server does not import `random`, which would reseed itself in every fork."""
+    if "random" not in source:
+        return
+    import random
+
+    random.seed(0)
+    if "numpy" in source:
+        with suppress(ImportError):  # the word may stand in a comment
+            import numpy.random
+
+            numpy.random.seed(0)
+
+
+def compile_program(source: str) -> CodeType:
+    try:
+        return compile(source, FILENAME, "exec", dont_inherit=True)
+    except SyntaxError as error:
+        error.filename = FILENAME  # it has none if the cause is a null byte
+        raise
+    except (ValueError, RecursionError) as error:  # a lone surrogate, deep nesting
+        raise SyntaxError(str(error), (FILENAME, None, None, None)) from None
+
+
+def load_module(source: str, preamble: str) -> dict[str, Any]:
+    code = compile_program(source)
+    # A real module, since dataclasses and pickle look theirs up by name.
+    module = sys.modules[MODULE] = ModuleType(MODULE)
+    if preamble:
+        exec(preamble, vars(module))
+    exec(code, vars(module))
+    return vars(module)
+
+
+def find_function(scope: dict[str, Any], entry_point: str) -> Callable[..., Any]:
+    """`Class.method` is called on a new instance each time, or is a plain function after all."""
+    owner, _, name = entry_point.rpartition(".")
+    if hasattr(kind := scope.get(owner), name) and isinstance(kind, type):
+        return lambda *args, **kwargs: getattr(kind(), name)(*args, **kwargs)
+    function: Callable[..., Any] | None = scope.get(name)
+    if not callable(function):
+        raise MissingFunction(f"the program defines no function named {entry_point}")
+    return function
+
+
+def describe(error: BaseException) -> bytes:
+    """The payload of a FAILED frame."""
+    line = None
+    trace = error.__traceback__
+    while trace:
+        if trace.tb_frame.f_code.co_filename == FILENAME:
+            line = trace.tb_lineno
+        trace = trace.tb_next
+    error.__traceback__ = None  # frees what the program's frames hold, if memory ran out
+    name = type(error).__name__
+    try:
+        message = f"{name}: {error}".removesuffix(": ")
+    except BaseException:
+        message = name
+
+    kind = EXCEPTION
+    if isinstance(error, SyntaxError) and error.filename == FILENAME:
+        kind, message, line = SYNTAX_ERROR, str(error.msg), error.lineno
+    elif isinstance(error, MissingFunction):
+        kind, message = MISSING_FUNCTION, str(error)
+    elif isinstance(error, WrongAnswer):
+        kind, message = WRONG_ANSWER, str(error)
+    elif isinstance(error, MemoryError):
+        kind = MEMORY
+    elif isinstance(error, OSError) and error.errno in REFUSALS:
+        kind = BLOCKED
+    return wire.pack_texts(kind, message, str(line or ""))

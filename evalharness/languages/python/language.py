@@ -1,0 +1,53 @@
+"""Python as a language: it needs no build, and each run is a fork of the fork server."""
+
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from evalharness.benchmark.records import PYTHON, Task
+from evalharness.failure_kinds import SYNTAX_ERROR
+from evalharness.languages.language import BuildError, Executable, Language, Program, Run
+from evalharness.languages.python.parsing import finding, sameness
+from evalharness.verdicts import Rules
+
+if TYPE_CHECKING:
+    from evalharness.sandbox.sandbox import Sandbox
+
+IMPORT = re.compile(r"^[ \t]*(?:import +(\w+)[\w., ]*$|from +(\w+)[\w.]* +import )", re.MULTILINE)
+
+
+class Python(Language):
+    name = PYTHON
+    file_name = "solution.py"
+
+    def build(self, sandbox: "Sandbox", program: Program, rules: Rules) -> Executable:
+        from evalharness.languages.python import running
+
+        policy, job = running.policy_for(sandbox, rules), running.arguments_for(program, rules)
+
+        def run(stdin: str | None, seconds: float) -> Run:
+            ran = running.run_script(sandbox, replace(policy, cpu_seconds=seconds), job, stdin)
+            if ran.failure and ran.failure.kind == SYNTAX_ERROR:
+                raise BuildError(ran.failure)
+            return ran
+
+        return run
+
+    def find_script(self, reply: str, task: Task) -> str:
+        return finding.find_script(reply, task.entry_point.rpartition(".")[2])
+
+    def find_function(self, reply: str, task: Task, is_cut_off: bool) -> str:
+        return finding.find_function(reply, task, is_cut_off)
+
+    def imported_libraries(self, source: str) -> set[str]:
+        return {a or b for a, b in IMPORT.findall(source.replace("\r", ""))}
+
+    def syntax_key(self, source: str) -> str | None:
+        return sameness.syntax_key(source)
+
+    def may_run_away(self, source: str, task: Task) -> bool:
+        """A loop without a count, or likely recursion."""
+        if "while " in source or source.count("def ") > 1:
+            return True
+        name = re.escape(task.entry_point)
+        return bool(re.search(rf"return\b.{{0,200}}\b{name}\(", source))

@@ -1,0 +1,1 @@
+"""Finding a Python program in an answer. Nothing here runs it."""

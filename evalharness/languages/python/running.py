@@ -1,0 +1,62 @@
+"""Starting Python programs in the sandbox, and reading why they failed."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from evalharness.failure_kinds import FAILURE_KINDS, NO_CODE, TIME
+from evalharness.languages.language import Program, Run
+from evalharness.languages.python.confined import script
+from evalharness.languages.python.language import Python
+from evalharness.sandbox.confined import wire
+from evalharness.sandbox.policy import Frame, Policy, Stopped, garbled
+from evalharness.sandbox.sandbox import Sandbox
+from evalharness.verdicts import Failure, Rules
+
+SHOWN_CHARACTERS = 2000
+SYSTEM_PROGRAMS = ("/bin", "/usr/bin")
+PROGRAM_FAILURES = {*FAILURE_KINDS} - {TIME, NO_CODE}  # those that it may report itself
+
+
+def policy_for(sandbox: Sandbox, rules: Rules) -> Policy:
+    policy = Policy(memory_bytes=rules.limits.memory_bytes, imports=rules.common_imports)
+    if rules.processes == 1:
+        return policy
+    policy = replace(policy, processes=rules.processes, runnable=SYSTEM_PROGRAMS)
+    return sandbox.recipe.python.runnable_under(policy)
+
+
+def arguments_for(program: Program, rules: Rules) -> dict[str, Any]:
+    """What every job that loads a program takes."""
+    source = program.files[Python.file_name]
+    return {"source": source, "preamble": program.preamble, "libraries": rules.libraries}
+
+
+def failure_in(frame: Frame) -> Failure:
+    kind, message, line = wire.unpack_texts(frame.payload, 3)
+    if frame.kind != wire.FAILED or kind not in PROGRAM_FAILURES:
+        raise garbled()
+    return Failure(kind, message, line=int(line) if line.isdecimal() and len(line) < 9 else None)
+
+
+def run_script(sandbox: Sandbox, policy: Policy, job: Mapping[str, Any], stdin: str | None) -> Run:
+    ended = sandbox.run_python(script.run_script, policy, stdin=stdin, **job)
+    failure = Failure.of(ended.problem) if ended.problem else None
+    if not failure and ended.report and ended.report.kind != wire.DONE:
+        try:
+            failure = failure_in(ended.report)
+        except Stopped as stop:
+            failure = Failure.of(stop)
+    return Run(ended.stdout.decode(errors="replace"), ended.charged_seconds, failure)
+
+
+def run_snippet(source: str, rules: Rules, sandbox: Sandbox) -> str:
+    """For a model's own code: the two ends of what it prints, followed by any failure."""
+    program = Program({Python.file_name: source}, "import sys; sys.stderr = sys.stdout; del sys")
+    policy = replace(policy_for(sandbox, rules), cpu_seconds=rules.limits.min_test_seconds)
+    ran = run_script(sandbox, policy, arguments_for(program, rules), "")
+    output, half = ran.output, SHOWN_CHARACTERS // 2
+    if len(output) > SHOWN_CHARACTERS:
+        output = f"{output[:half]}\n[...]\n{output[-half:]}"
+    parts = [output.rstrip(), str(ran.failure or "")]
+    return "\n".join(filter(None, parts)) or "(it printed nothing)"

@@ -1,0 +1,1 @@
+"""One test runner for each kind of test."""

@@ -1,0 +1,1 @@
+"""The test runners' jobs, which run inside the sandbox."""

@@ -1,0 +1,84 @@
+"""Tests that run a program, in any language, on each standard input, and compare what it prints."""
+
+import pickle
+from contextlib import closing
+from dataclasses import replace
+
+from evalharness.benchmark.records import Streams
+from evalharness.benchmark.visible import stands_apart
+from evalharness.failure_kinds import TIME, WRONG_ANSWER
+from evalharness.languages.language import BuildError, Executable, Program
+from evalharness.runners.comparison import Comparison
+from evalharness.runners.confined.preview import contrast, preview
+from evalharness.runners.confined.values import encode
+from evalharness.runners.runner import Baseline, Runner
+from evalharness.runners.tally import Tally
+from evalharness.sandbox.policy import Stopped, out_of_time
+from evalharness.sandbox.sandbox import Sandbox
+from evalharness.verdicts import FAIL, Failure, Limits, Rules, SuiteVerdict
+
+CLOSE_WORDS = """
+import math
+
+def check(args, actual, expected):
+    ours, theirs = actual.split(), expected.split()
+    return len(ours) == len(theirs) and all(
+        a == e or math.isclose(float(a), float(e), rel_tol={atol!r}, abs_tol={atol!r})
+        for a, e in zip(ours, theirs)
+    )
+"""
+
+
+class StdinRunner(Runner[Streams]):
+    def run(
+        self, sandbox: Sandbox, program: Program, baseline: Baseline, rules: Rules
+    ) -> SuiteVerdict:
+        tests = self.tests
+        tally = Tally(len(tests.inputs), rules.every_test, self._describe)
+        checker = tests.checker or (CLOSE_WORDS.format(atol=tests.atol) if tests.atol else None)
+        with closing(Comparison(sandbox, rules.limits, 0, checker)) as comparison:
+            try:
+                executable = self.language.build(sandbox, program, rules)
+                if not tests.inputs:
+                    executable(None, rules.limits.min_test_seconds)
+                while tally.goes_on:
+                    self._run_test(executable, tally, rules.limits, comparison if checker else None)
+            except BuildError as error:
+                tally.fail_suite(error.failure, FAIL)
+            except Stopped as stop:  # by the comparator
+                tally.record(Failure.of(stop))
+        return tally.verdict()
+
+    def visible_tests(self, shown: str) -> Streams:
+        # The output too, since a short input such as "1" may stand there by chance.
+        pairs = zip(self.tests.inputs, self.tests.outputs, strict=True)
+        kept = [pair for pair in pairs if all(stands_apart(text, shown) for text in pair)]
+        return replace(self.tests, inputs=[p[0] for p in kept], outputs=[p[1] for p in kept])
+
+    def _run_test(
+        self, executable: Executable, tally: Tally, limits: Limits, comparison: Comparison | None
+    ) -> None:
+        given, wanted = self.tests.inputs[tally.next_test], self.tests.outputs[tally.next_test]
+        left, limit = limits.for_suite(0) - tally.seconds, limits.for_test(0)
+        ran = executable(given, min(left, limit))
+        tally.seconds += ran.seconds
+        if ran.failure and ran.failure.kind == TIME and left < limit:
+            tally.time_out(Failure.of(out_of_time(limits.for_suite(0), whole_job=True)))
+        elif ran.failure:
+            tally.record(ran.failure)
+        elif (actual := tidy_output(ran.output)) == (expected := tidy_output(wanted)):
+            tally.record(None)
+        elif comparison:
+            comparison.expect(pickle.dumps([given]), encode(expected))
+            tally.record(comparison.compare(encode(actual)))
+        else:
+            actual, expected, remark = contrast(actual, expected)
+            tally.record(Failure(WRONG_ANSWER, remark, actual=actual, expected=expected))
+
+    def _describe(self, test: int) -> str:
+        return f"the run on {preview(self.tests.inputs[test])}"
+
+
+def tidy_output(text: str) -> str:
+    """Without the white space at the ends of its lines, and the empty lines at its end."""
+    return "\n".join(line.rstrip() for line in text.rstrip().split("\n"))

@@ -1,0 +1,61 @@
+"""The jobs that run a command, and fetch the files that it made."""
+
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from time import process_time
+
+from . import wire
+
+
+def become_stdin(data: bytes) -> None:
+    """A real file, since fast programs ask for its size, or map it."""
+    with open(".stdin", "xb") as file:
+        file.write(data)
+    descriptor = os.open(".stdin", os.O_RDONLY)
+    os.unlink(".stdin")
+    os.dup2(descriptor, 0)
+    os.close(descriptor)
+
+
+def execute(
+    channel: wire.Channel,
+    argv: Sequence[str],
+    files: Mapping[str, bytes],
+    stdin: bytes,
+    environment: Mapping[str, str],
+) -> None:
+    become_stdin(stdin)
+    for name, content in files.items():
+        path = Path(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o755, exist_ok=False)  # modes cannot be changed later
+        path.write_bytes(content)
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    for pipe in (channel.requests, channel.replies):
+        os.set_inheritable(pipe.fileno(), False)
+    channel.reply(wire.READY, b"", 0, process_time())
+    os.execve(argv[0], [*argv], {**os.environ, **environment})
+
+
+def send_files(channel: wire.Channel, patterns: Sequence[str]) -> None:
+    """Each one's name, and then its content."""
+    channel.reply(wire.READY)
+    for path in sorted({path for pattern in patterns for path in Path().glob(pattern)}):
+        if path.is_file() and not path.is_symlink():
+            channel.reply(wire.VALUE, os.fsencode(path))
+            channel.reply_value(path.read_bytes())
+    channel.reply(wire.DONE)
+
+
+def run_source(channel: wire.Channel, source: str) -> None:
+    """The plainest Python job. It replies DONE if the source runs to its end."""
+    channel.reply(wire.READY, b"", 0, process_time())
+    try:
+        exec(source, {"__name__": "__main__"})
+    except Exception as error:
+        channel.reply(wire.FAILED, wire.pack_texts(repr(error)))
+    else:
+        channel.reply(wire.DONE)

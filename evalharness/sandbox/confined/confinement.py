@@ -1,0 +1,157 @@
+"""Puts the guards in place: the slow ones once in the fork server, the rest in each fork.
+
+tempfile and subprocess are avoided here: what they import makes every fork a third slower.
+"""
+
+import ctypes
+import math
+import os
+import re
+import resource
+import signal
+import struct
+import sys
+from contextlib import suppress
+from typing import NamedTuple
+
+from . import landlock, namespaces, seatbelt
+from .libc import call, die_with_parent
+
+SCRATCH_FILES = 4096
+MAX_THREADS = 128
+MAX_TREE_THREADS = 1024
+MAX_OPEN_FILES = 256
+STACK_BYTES = 120 << 20  # just under the room that Linux always leaves for the stack
+
+OWN_PID = 0x7E57AB1E  # stands in the system call filter for the id that each fork will have
+SET_SECCOMP, SET_CHILD_SUBREAPER, SET_NO_NEW_PRIVILEGES = 22, 36, 38
+SECCOMP_FILTER = 2
+BPF_INSTRUCTION_SIZE = 8
+WORD = struct.Struct("=I")
+OWN_CAPABILITIES, NO_CAPABILITIES = struct.pack("=Ii", 0x20080522, 0), bytes(24)  # version 3
+
+
+class Plan(NamedTuple):
+    readable: list[str]
+    runnable: list[str]
+    hidden: list[str]
+    is_tree: bool
+    scratch_bytes: int
+    temporary_folder: str
+    namespaces: bool
+    landlock: int
+    """The version of Landlock to use, or 0."""
+    syscall_filter: bytes
+    seatbelt: bool
+
+
+class _FilterProgram(ctypes.Structure):
+    _fields_ = [("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p)]
+
+
+class Confinement:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.has_descendants = plan.is_tree or not (plan.syscall_filter or plan.seatbelt)
+        if plan.namespaces:
+            namespaces.enter(plan.readable, plan.hidden, plan.temporary_folder, plan.is_tree)
+            self.scratch = namespaces.SCRATCH
+        else:
+            folder = os.path.join(plan.temporary_folder, f"evalharness-{os.urandom(8).hex()}")
+            os.mkdir(folder, 0o700)
+            self.scratch = os.path.join(folder, "scratch")
+        self.parent = os.getpid()
+        if self.has_descendants and sys.platform == "linux":
+            call("prctl", SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        self._make_scratch()
+        os.environ.update(HOME=self.scratch, TMPDIR=self.scratch)
+        if plan.landlock:
+            # A rule names an inode, and the scratch folder gets new ones, so name the one above.
+            above = os.path.dirname(self.scratch)
+            readable = [*plan.readable, *["/proc"] * (plan.is_tree and plan.namespaces)]
+            runnable = [*plan.runnable, *[above] * plan.is_tree]
+            self.ruleset = landlock.make_ruleset(
+                plan.landlock, readable, runnable, plan.hidden, above
+            )
+        if plan.seatbelt:
+            self.profile = seatbelt.make_profile(plan.readable, plan.hidden, self.scratch)
+        self.filter = _FilterProgram(len(plan.syscall_filter) // BPF_INSTRUCTION_SIZE)
+        self._limit_resources()
+
+    def confine_fork(self, memory: int, seconds: float) -> None:
+        os.chdir(self.scratch)
+        if self.plan.is_tree:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            if math.isfinite(seconds):  # for the case that all who watch it are killed together
+                _set_limit(resource.RLIMIT_CPU, 2 * math.ceil(seconds) + 10)
+        elif sys.platform == "linux":  # macOS ignores it; there the resource monitor caps memory
+            _set_limit(resource.RLIMIT_AS, memory)
+        if sys.platform == "linux":
+            call("capset", OWN_CAPABILITIES, NO_CAPABILITIES)
+            die_with_parent()
+            if os.getppid() != self.parent:
+                raise OSError("the parent has died")
+        if self.plan.landlock:
+            landlock.restrict_self(self.ruleset)
+        if self.plan.seatbelt:
+            seatbelt.restrict_self(self.profile)
+        if self.plan.syscall_filter:
+            code = self.plan.syscall_filter.replace(WORD.pack(OWN_PID), WORD.pack(os.getpid()))
+            self.filter.instructions = code
+            call("prctl", SET_SECCOMP, SECCOMP_FILTER, ctypes.addressof(self.filter), 0, 0)
+
+    def _limit_resources(self) -> None:
+        """The limits that are the same for every fork, which inherits them."""
+        _set_limit(resource.RLIMIT_FSIZE, self.plan.scratch_bytes)
+        _set_limit(resource.RLIMIT_NOFILE, MAX_OPEN_FILES)
+        _set_limit(resource.RLIMIT_CORE, 1)  # unlike 0, this stops a dump to a pipe too
+        if sys.platform == "linux":
+            _set_limit(resource.RLIMIT_STACK, STACK_BYTES)
+            call("prctl", SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+        # The resource monitor caps threads too, but only when it looks. Before Linux 5.14, this
+        # limit counted all of a user's threads, in any namespace.
+        release = [int(number) for number in re.findall(r"\d+", os.uname().release)[:2]]
+        if self.plan.namespaces and release >= [5, 14]:
+            threads = MAX_TREE_THREADS if self.plan.is_tree else MAX_THREADS
+            _set_limit(resource.RLIMIT_NPROC, 2 * threads + 256)
+
+    def renew_scratch(self) -> None:
+        """Leave nothing of one program for the next."""
+        with suppress(OSError):  # the program may have removed or replaced the folder
+            above = os.listdir(os.path.dirname(self.scratch))
+            if above == ["scratch"] and self._scratch_state() == self.fresh_state:
+                return
+        if self.plan.namespaces:
+            namespaces.unmount_scratch()
+        else:
+            self._remove("-mindepth", "1")
+        self._make_scratch()
+
+    def close(self) -> None:
+        if not self.plan.namespaces:
+            self._remove()
+
+    def _make_scratch(self) -> None:
+        if self.plan.namespaces:
+            namespaces.mount_scratch(self.plan.scratch_bytes, SCRATCH_FILES)
+        else:
+            os.mkdir(self.scratch)
+        os.utime(self.scratch, (0, 0))  # so that any change shows
+        self.fresh_state = self._scratch_state()
+
+    def _scratch_state(self) -> tuple[int, int, int]:
+        status = os.lstat(self.scratch)
+        return status.st_ino, status.st_mode, status.st_mtime_ns
+
+    def _remove(self, *options: str) -> None:
+        # Unlike shutil, these cope with any depth of folders and with folders made unreadable.
+        folder = os.path.dirname(self.scratch)
+        os.spawnlp(os.P_WAIT, "chmod", "chmod", "-R", "u+rwx", folder)
+        if os.spawnlp(os.P_WAIT, "find", "find", folder, *options, "-delete"):
+            raise OSError(f"cannot empty {folder}")
+
+
+def _set_limit(kind: int, limit: int) -> None:
+    hard = resource.getrlimit(kind)[1]
+    limit = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
+    resource.setrlimit(kind, (limit, limit))

@@ -1,0 +1,126 @@
+"""A private view of the machine: a read-only root that holds only the libraries, and no network."""
+
+import os
+import re
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from .libc import call, die_with_parent
+
+NEW_MOUNTS, NEW_IPC, NEW_USERS, NEW_NETWORK = 0x20000, 0x8000000, 0x10000000, 0x40000000
+NEW_PIDS = 0x20000000
+READ_ONLY, NO_SUID, NO_DEVICES, NO_EXEC, REMOUNT = 1, 2, 4, 8, 32
+BIND, RECURSIVE, PRIVATE = 1 << 12, 1 << 14, 1 << 18
+DETACH = 2
+
+SCRATCH = "/.evalharness/scratch"
+
+
+def enter(readable: Sequence[str], hidden: Sequence[str], mount_point: str, is_tree: bool) -> None:
+    """Move this process there. `mount_point` is any folder: others never see it covered."""
+    become_own_users(NEW_MOUNTS | NEW_IPC)
+    with suppress(OSError):  # clusters often allow none, and the system call filter has no sockets
+        call("unshare", NEW_NETWORK)
+    if is_tree:
+        _become_init()
+    _mount("none", "/", RECURSIVE | PRIVATE)
+
+    real_paths = {path: os.path.realpath(path) for path in readable}
+    # Opened first, since the new root may cover them.
+    sources = {real: os.open(real, os.O_PATH) for real in sorted(set(real_paths.values()))}
+    root = os.path.realpath(mount_point)
+    _mount("tmpfs", root, NO_SUID, "tmpfs", "mode=755")
+    for real, descriptor in sources.items():
+        _bind(f"/proc/self/fd/{descriptor}", Path(root + real))
+        os.close(descriptor)
+    for path in hidden:
+        if os.path.isdir(root + path):
+            _mount("tmpfs", root + path, READ_ONLY, "tmpfs")
+        elif os.path.exists(root + path):
+            _mount(os.devnull, root + path, BIND)
+    os.makedirs(root + SCRATCH)
+    mounts = _mounts_below(root)
+    if is_tree:
+        _furnish_for_processes(root)
+
+    os.chdir(root)
+    call("pivot_root", b".", b".")
+    call("umount2", b".", DETACH)
+    os.chdir("/")
+    for path, real in sorted(real_paths.items()):
+        if not os.path.lexists(path):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            os.symlink(real, path)
+    if not is_tree:
+        # A mere link, in an empty folder. Without it, Intel's MKL (conda's NumPy) ends the process.
+        os.makedirs("/proc/self")
+        os.symlink(sys.executable, "/proc/self/exe")
+    for mount in ["/", *mounts]:
+        with suppress(FileNotFoundError):  # it lies under a hidden folder
+            # A user namespace may not clear the flags that a mount came with.
+            kept = os.statvfs(mount).f_flag & (NO_SUID | NO_DEVICES | NO_EXEC)
+            _mount("none", mount, REMOUNT | BIND | READ_ONLY | kept)
+
+
+def _become_init() -> None:
+    """Go on as the first process of a PID namespace. Its members can signal nobody outside it,
+    nor us, and the kernel ends them all when we end.
+    """
+    call("unshare", NEW_PIDS)
+    if child := os.fork():
+        os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+        os._exit(bool(os.waitpid(child, 0)[1]))
+    die_with_parent()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # members can send a signal that has a handler
+
+
+def _furnish_for_processes(root: str) -> None:
+    os.mkdir(f"{root}/proc")
+    for options in ("subset=pid", ""):  # the first takes Linux 5.8
+        with suppress(OSError):  # some containers allow neither, and most programs can do without
+            _mount(
+                "proc", f"{root}/proc", READ_ONLY | NO_SUID | NO_DEVICES | NO_EXEC, "proc", options
+            )
+            break
+    os.symlink(SCRATCH, f"{root}/dev/shm")  # for the locks of multiprocessing
+
+
+def become_own_users(other_namespaces: int) -> None:
+    """The same user, in a user namespace of its own, which lets it make the others."""
+    user, group = os.geteuid(), os.getegid()
+    call("unshare", NEW_USERS | other_namespaces)
+    Path("/proc/self/setgroups").write_text("deny")
+    Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
+    Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
+
+
+def mount_scratch(size: int, files: int) -> None:
+    _mount("tmpfs", SCRATCH, NO_SUID | NO_DEVICES, "tmpfs", f"size={size},nr_inodes={files}")
+
+
+def unmount_scratch() -> None:
+    call("umount2", os.fsencode(SCRATCH), DETACH)
+
+
+def _bind(source: str, target: Path) -> None:
+    if target.exists():  # it came with a folder above it
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if os.path.isdir(source):
+        target.mkdir()
+    else:
+        target.touch()
+    _mount(source, str(target), BIND | RECURSIVE)
+
+
+def _mounts_below(root: str) -> list[str]:
+    points = (line.split()[4] for line in Path("/proc/self/mountinfo").read_bytes().splitlines())
+    paths = (re.sub(rb"\\([0-7]{3})", lambda m: bytes([int(m[1], 8)]), p) for p in points)
+    return [p.removeprefix(root) for p in map(os.fsdecode, paths) if p.startswith(root + "/")]
+
+
+def _mount(source: str, target: str, flags: int, kind: str = "", options: str = "") -> None:
+    call("mount", os.fsencode(source), os.fsencode(target), kind.encode(), flags, options.encode())

@@ -1,0 +1,103 @@
+"""The fork server: a warm, clean interpreter that forks confined processes, and reaps them.
+
+It never reads a job. Each fork reads its own, so nothing of one job is left for the next.
+"""
+
+import gc
+import importlib
+import os
+import pickle
+import site
+import socket
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+from . import commands, reaping, wire  # noqa: F401 (a fork could no longer import `commands`)
+from .confinement import Confinement, Plan
+
+SECONDS_TO_DIE = 2.0
+MOST_DESCRIPTORS = 4
+
+
+def main(control_descriptor: int) -> None:
+    control = socket.socket(fileno=control_descriptor)
+    with control.makefile("rb") as stream:
+        import_path, plan, job_modules, imports = pickle.load(stream)
+    sys.path[:] = import_path
+    sys.dont_write_bytecode = True
+    site.setquit()
+    os.environ.pop("LD_LIBRARY_PATH", None)  # the loader has read it, and it is the user's
+    null = os.open(os.devnull, os.O_RDWR)
+    for module in map(importlib.import_module, job_modules):
+        getattr(module, "warm_up", int)()
+    confinement = Confinement(Plan(*plan))
+    forks: set[int] = set()
+    try:
+        _preload(imports, confinement, null)
+        gc.freeze()  # or a fork's first collection would copy every page
+        control.sendall(os.fsencode(confinement.scratch) + b"\0")
+        with suppress(ConnectionError):
+            while _obey(control, confinement, forks, null):
+                pass
+    finally:
+        while forks:
+            reaping.reap(forks.pop(), 0, confinement, forks)
+        confinement.close()
+
+
+def _preload(modules: list[str], confinement: Confinement, null: int) -> None:
+    """Now, so that whatever they cache goes to the scratch folder and not to the user's home."""
+    complaints = os.dup(2)
+    os.dup2(null, 2)  # nobody reads that pipe until the end
+    for name in modules:
+        with suppress(Exception):  # a program that needs it fails to import it too
+            importlib.import_module(name)
+    os.dup2(complaints, 2)
+    os.close(complaints)
+    confinement.renew_scratch()
+
+
+def _obey(control: socket.socket, confinement: Confinement, forks: set[int], null: int) -> bool:
+    """Returns False once our owner has gone, whether it closed or was killed."""
+    message, descriptors, _, _ = socket.recv_fds(control, wire.ORDER.size, MOST_DESCRIPTORS)
+    if len(message) < wire.ORDER.size:
+        return False
+    order, pid, is_last = wire.ORDER.unpack(message)
+    reply = b""
+    if order == wire.FORK:
+        if (pid := os.fork()) == 0:
+            control.close()
+            _work(descriptors, confinement, null)
+        forks.add(pid)
+        if confinement.has_descendants:
+            os.setpgid(pid, pid)  # before it has a job, and so before it can start anything
+        for descriptor in descriptors:
+            os.close(descriptor)
+        reply = wire.PID.pack(pid)
+    elif order != wire.TIDY:
+        forks.remove(pid)
+        patience = SECONDS_TO_DIE if order == wire.AWAIT else 0
+        reply = reaping.reap(pid, patience, confinement, forks)
+    control.sendall(reply)
+    if is_last:
+        confinement.renew_scratch()
+    return True
+
+
+def _work(descriptors: list[int], confinement: Confinement, null: int) -> NoReturn:
+    stage = ""
+    channel = wire.Channel(*descriptors[:2])
+    try:
+        for stream, descriptor in enumerate([null, *descriptors[2:], null, null][:3]):
+            os.dup2(descriptor, stream)
+        for descriptor in descriptors[2:]:
+            os.close(descriptor)
+        job, memory, seconds, arguments = channel.request()
+        confinement.confine_fork(memory, seconds)
+        stage = "inside"
+        job(channel, **arguments)
+    except BaseException as error:
+        channel.reply(wire.FAULT, wire.pack_texts(repr(error), stage))
+    finally:
+        os._exit(0)

@@ -1,0 +1,139 @@
+"""The handle on one fork server: a warm, clean interpreter whose forks are the confined jobs."""
+
+import os
+import pickle
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from evalharness.sandbox.confined import wire
+from evalharness.sandbox.confined.libc import call
+from evalharness.sandbox.policy import Fault, Policy
+from evalharness.sandbox.recipe import Recipe
+
+# Our package is made by hand, since the folder above it is not the jobs' to import from.
+BOOT = (
+    "import sys; own = sys.modules['evalharness'] = type(sys)('evalharness'); "
+    "own.__path__ = [sys.argv.pop()]; from evalharness.sandbox.confined.server import main; "
+    "main(int(sys.argv.pop()))"
+)
+ENVIRONMENT = {
+    "PATH": os.defpath,
+    "PYTHONHASHSEED": "0",
+    "PYTHONUTF8": "1",
+    "MPLBACKEND": "Agg",
+    "TZ": "UTC",
+    "MALLOC_ARENA_MAX": "2",  # else threads reserve address space by the number of cores
+    "KMP_AFFINITY": "disabled",  # else LLVM's OpenMP aborts when it may not pin itself to a core
+    "MKL_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+NO_ADDRESS_RANDOMIZATION = 0x40000
+ASK_PERSONALITY = 0xFFFFFFFF
+
+
+class Ending(NamedTuple):
+    returncode: int
+    killed_by_us: bool
+    cpu_seconds: float
+    peak_memory_bytes: int
+
+
+class ForkServer:
+    """Jobs that run at the same time share its scratch folder, which is emptied after the last."""
+
+    def __init__(self, recipe: Recipe, policy: Policy) -> None:
+        self.guards = recipe.guards
+        self._users = 0
+        settings = recipe.python.import_path, tuple(recipe.plan(policy)), recipe.job_modules
+        self._control, theirs = socket.socketpair()
+        environment = ENVIRONMENT | {k: v for k, v in os.environ.items() if k == "LD_LIBRARY_PATH"}
+        package = str(Path(__file__).parents[1])
+        with theirs, _fixed_addresses():
+            self._process = subprocess.Popen(
+                [recipe.python.executable, "-S", "-c", BOOT, str(theirs.fileno()), package],
+                cwd="/",
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # no terminal, and Ctrl-C is our caller's to handle
+            )
+        self.session = self._process.pid
+        with self._talking():
+            self._control.sendall(pickle.dumps((*settings, policy.imports)))
+            self.scratch = os.fsdecode(b"".join(iter(lambda: self._receive(1), b"\0")))
+
+    def fork(self, descriptors: Sequence[int]) -> int:
+        """The id is the one that the server knows it by."""
+        with self._talking():
+            socket.send_fds(self._control, [wire.ORDER.pack(wire.FORK, 0, False)], descriptors)
+            self._users += 1
+            return int(wire.PID.unpack(self._receive(wire.PID.size))[0])
+
+    def reap(self, pid: int, patiently: bool) -> Ending:
+        """End the fork and its descendants. `patiently` gives it a moment to finish dying."""
+        self._users -= 1
+        order = wire.AWAIT if patiently else wire.KILL
+        with self._talking():
+            self._control.sendall(wire.ORDER.pack(order, pid, not self._users))
+            return Ending(*wire.ENDING.unpack(self._receive(wire.ENDING.size)))
+
+    @contextmanager
+    def keeping_scratch(self) -> Iterator[None]:
+        """Let each job find the files of the one before."""
+        self._users += 1
+        try:
+            yield
+        finally:
+            self._users -= 1
+            with self._talking():
+                self._control.sendall(wire.ORDER.pack(wire.TIDY, 0, not self._users))
+
+    def interrupt(self) -> None:
+        """Make it kill its forks and leave. Any thread may call this."""
+        with suppress(OSError):
+            self._control.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> str:
+        """Returns its last words, if it had any."""
+        if self._process.returncode is not None:
+            return ""
+        self.interrupt()
+        self._control.close()
+        complaints = self._process.communicate()[1].decode(errors="replace")
+        return complaints.strip().rpartition("\n")[2]
+
+    def _receive(self, size: int) -> bytes:
+        data = self._control.recv(size, socket.MSG_WAITALL)
+        if len(data) < size:
+            raise ConnectionError
+        return data
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise Fault(self.close() or "the fork server has died") from error
+
+
+@contextmanager
+def _fixed_addresses() -> Iterator[None]:
+    """Before Python 3.12 None hashes by its address, which would reorder sets from run to run."""
+    before = None
+    if sys.platform == "linux":
+        with suppress(OSError):  # Docker's default filter refuses it
+            now = call("personality", ASK_PERSONALITY)
+            before = call("personality", now | NO_ADDRESS_RANDOMIZATION)
+    try:
+        yield
+    finally:
+        if before is not None:
+            call("personality", before)

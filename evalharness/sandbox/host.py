@@ -1,0 +1,78 @@
+"""Choosing the strongest confinement that this host has."""
+
+import logging
+import sys
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+from evalharness.errors import HarnessError
+from evalharness.sandbox.confined import landlock
+from evalharness.sandbox.confined.commands import run_source
+from evalharness.sandbox.policy import Fault, Policy
+from evalharness.sandbox.recipe import Guards, Recipe
+from evalharness.sandbox.sandbox import Sandbox
+from evalharness.sandbox.syscalls import compile_filter
+
+logger = logging.getLogger(__name__)
+
+REMEDIES = (
+    "Any one of these gives a sandbox: Linux 5.13 or later with Landlock on; unprivileged user "
+    "namespaces; a container on such a host (see the Dockerfile). Linux also needs libseccomp "
+    "(libseccomp2 on Debian, libseccomp on RHEL and conda-forge). To run the programs with your "
+    "own rights instead, on a machine that you can throw away, pass --unsafe-no-sandbox."
+)
+
+
+@dataclass(frozen=True)
+class Host:
+    recipe: Recipe
+    missing: dict[str, str]
+    """Why each guard that is off could not be had."""
+
+
+def examine_host() -> Host:
+    """Guards are tried for real: a kernel may list one that a container or AppArmor refuses."""
+    missing = {}
+    if sys.platform == "darwin":
+        wanted = Guards(seatbelt=True)
+    else:
+        wanted = Guards(namespaces=True, landlock=landlock.kernel_version(), seccomp=True)
+        if not wanted.landlock:
+            missing["landlock"] = "the kernel lacks it, or has it switched off"
+        try:
+            compile_filter()
+        except (ImportError, OSError, RuntimeError) as error:
+            missing["seccomp"] = f"libseccomp cannot be loaded ({error})"
+            wanted = replace(wanted, seccomp=False)
+    recipe = Recipe.for_guards(wanted)
+    if _problem_with(recipe) is None:
+        return Host(recipe, missing)
+
+    if problem := _problem_with(replace(recipe, guards=Guards())):
+        raise HarnessError(f"The judge cannot start its processes: {problem}.")
+    working = {}
+    for name, value in vars(wanted).items():
+        if value and (problem := _problem_with(replace(recipe, guards=Guards(**{name: value})))):
+            missing[name] = problem
+        else:
+            working[name] = value
+    return Host(replace(recipe, guards=Guards(**working)), missing)
+
+
+def choose_recipe(allow_unconfined: bool) -> Recipe:
+    host = examine_host()
+    if not host.recipe.guards.confine:
+        causes = "; ".join(f"{name}: {why}" for name, why in host.missing.items())
+        if not allow_unconfined:
+            raise HarnessError(f"This host cannot confine programs ({causes}). {REMEDIES}")
+        logger.warning("Programs run WITHOUT A SANDBOX: they can harm this machine, and cheat.")
+    return host.recipe
+
+
+def _problem_with(recipe: Recipe) -> str | None:
+    try:
+        with closing(Sandbox(recipe)) as sandbox:
+            sandbox.start(run_source, Policy(), source="").close()
+    except Fault as fault:
+        return str(fault)
+    return None

@@ -1,0 +1,130 @@
+"""What a job may do, and what became of it."""
+
+import math
+import signal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+# Why a job was stopped.
+TIME = "time limit"
+MEMORY = "memory limit"
+CRASH = "crash"
+BLOCKED = "blocked action"
+
+SLEEP_FACTOR = 2  # a job may sleep for this many times its CPU limit
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Every job may read Python's and the system's libraries, and write to its scratch folder.
+
+    The caps are for the job and all its descendants together.
+    """
+
+    readable: tuple[str, ...] = ()
+    runnable: tuple[str, ...] = ()
+    """Programs, or folders of them. With any, what is in the scratch folder may be run too."""
+    cpu_seconds: float = math.inf
+    memory_bytes: int = 4 << 30
+    """Real memory for a process tree, and address space for a lone Python job."""
+    processes: int = 1
+    output_bytes: int = 64 << 20
+    scratch_bytes: int = 64 << 20
+    imports: tuple[str, ...] = ()
+    """Slow modules that the fork server imports once, for all its Python jobs."""
+
+    @property
+    def is_tree(self) -> bool:
+        """Whether the job may become, or start, another process."""
+        return self.processes > 1 or bool(self.runnable)
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    """The first is the program's path."""
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """Written to the scratch folder, where it starts. All are executable."""
+    stdin: bytes = b""
+    environment: Mapping[str, str] = field(default_factory=dict)
+    keep: Sequence[str] = ()
+    """Glob patterns of the files to bring back, if it succeeds."""
+
+
+class Frame(NamedTuple):
+    """A message from a Python job."""
+
+    kind: bytes
+    payload: bytes
+    started: float
+    finished: float
+
+
+class Stopped(Exception):
+    """A job ended, or had to be ended, by its own doing."""
+
+    def __init__(self, cause: str, message: str, whole_job: bool = False) -> None:
+        super().__init__(f"{cause}: {message}")
+        self.cause = cause
+        self.message = message
+        self.whole_job = whole_job
+        """Whether it was the whole job's limit that it passed, and not one step's."""
+
+
+class Fault(Exception):
+    """Something went wrong that the job did not bring about."""
+
+    def __init__(self, problem: str, was_raised_inside: bool = False) -> None:
+        super().__init__(problem)
+        self.was_raised_inside = was_raised_inside
+        """Whether a process was confined as it should be, and then its job raised."""
+
+
+@dataclass(frozen=True)
+class Exit:
+    returncode: int
+    """As in `subprocess`: its exit status, or minus the signal that it died of."""
+    stopped: Stopped | None
+    """The cap that it passed, if any."""
+    stdout: bytes
+    stderr: bytes
+    cpu_seconds: float
+    waited_seconds: float
+    """Asleep, and not waiting for a core."""
+    peak_memory_bytes: int
+    strays: int = 0
+    """How many processes it left running. They were killed."""
+    report: Frame | None = None
+    """What a Python job replied."""
+    files: Mapping[str, bytes] = field(default_factory=dict)
+
+    @property
+    def charged_seconds(self) -> float:
+        """How much of a time limit it used up."""
+        return max(self.cpu_seconds, self.waited_seconds / SLEEP_FACTOR)
+
+    @property
+    def problem(self) -> Stopped | None:
+        """None if it ended by itself, with status 0."""
+        return self.stopped or (crash(self.returncode) if self.returncode else None)
+
+
+def crash(returncode: int) -> Stopped:
+    if returncode >= 0:
+        return Stopped(CRASH, f"it exited with status {returncode}")
+    return Stopped(CRASH, f"it died of signal {-returncode} ({signal.strsignal(-returncode)})")
+
+
+def garbled() -> Stopped:
+    return Stopped(CRASH, "it garbled its reply")
+
+
+def out_of_time(limit: float, whole_job: bool) -> Stopped:
+    return Stopped(
+        TIME, f"it took over {limit:.3g} s of CPU time{' in all' * whole_job}", whole_job
+    )
+
+
+def out_of_memory(limit: int) -> Stopped:
+    return Stopped(MEMORY, f"it used over {limit >> 20} MiB")

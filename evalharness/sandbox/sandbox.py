@@ -1,0 +1,104 @@
+"""The way in: run a command or a Python job under a policy."""
+
+import os
+import sys
+import threading
+from contextlib import closing, suppress
+from dataclasses import replace
+
+from evalharness.errors import HarnessError
+from evalharness.sandbox.confined import commands, wire
+from evalharness.sandbox.fork_server import ForkServer
+from evalharness.sandbox.policy import BLOCKED, Command, Exit, Fault, Policy, Stopped
+from evalharness.sandbox.process import START_SECONDS, Job, Process
+from evalharness.sandbox.recipe import Recipe
+from evalharness.sandbox.running import run_to_end
+from evalharness.sandbox.visibility import LOADERS
+
+
+class Sandbox:
+    """For one thread. Fork servers are started when first needed, and again after `close`."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self._servers: dict[object, ForkServer] = {}
+        self._residents: dict[Job, Process] = {}
+        self._interrupted = False
+        self._lock = threading.Lock()
+
+    def run(self, command: Command, policy: Policy) -> Exit:
+        """Raises Fault if the program cannot be started."""
+        policy = replace(policy, runnable=(*policy.runnable, *LOADERS))
+        server = self._server(policy)
+        arguments = {k: v for k, v in vars(command).items() if k != "keep"}
+        with server.keeping_scratch():
+            ended = run_to_end(server, commands.execute, policy, arguments)
+            if ended.report:  # it would have lost that pipe by becoming the program
+                problem = wire.unpack_texts(ended.report.payload, 1)[0]
+                raise Fault(f"{command.argv[0]} cannot be run: {problem}")
+            if ended.problem or not command.keep:
+                return ended
+            try:
+                return replace(ended, files=self._fetch(command, policy))
+            except Stopped:
+                return replace(ended, stopped=Stopped(BLOCKED, "its files cannot be read back"))
+
+    def run_python(self, job: Job, policy: Policy, **arguments: object) -> Exit:
+        return run_to_end(self._server(policy), job, policy, arguments)
+
+    def start(self, job: Job, policy: Policy, **arguments: object) -> Process:
+        """A Python job to talk to, which the caller closes."""
+        return Process(self._server(policy), job, policy, arguments)
+
+    def resident(self, job: Job, policy: Policy) -> Process:
+        """A Python job that stays between calls, and shares no files with any other."""
+        if job not in self._residents:
+            self._residents[job] = Process(self._server(policy, job), job, policy, {})
+        return self._residents[job]
+
+    def dismiss(self, job: Job) -> None:
+        if process := self._residents.pop(job, None):
+            process.close()
+
+    def interrupt(self) -> None:
+        """End whatever is running, for good. Any thread may call this."""
+        with self._lock:
+            self._interrupted = True
+            for server in self._servers.values():
+                server.interrupt()
+
+    def close(self) -> None:
+        for job in [*self._residents]:
+            with suppress(Fault):  # its server is gone, and so is it
+                self.dismiss(job)
+        with self._lock:
+            while self._servers:
+                self._servers.popitem()[1].close()
+
+    def _server(self, policy: Policy, owner: Job | None = None) -> ForkServer:
+        access = policy.readable, policy.runnable, policy.is_tree, policy.scratch_bytes
+        with self._lock:
+            if self._interrupted:
+                raise Fault("the sandbox was closed")
+            if (key := (*access, policy.imports, owner)) not in self._servers:
+                if policy.is_tree and sys.platform != "linux":
+                    raise HarnessError("Only on Linux can the sandbox confine other processes.")
+                self._servers[key] = ForkServer(self.recipe, policy)
+            return self._servers[key]
+
+    def _fetch(self, command: Command, policy: Policy) -> dict[str, bytes]:
+        """By a confined job, since what the command left may be links to anywhere."""
+        files: dict[str, bytes] = {}
+        policy = replace(policy, cpu_seconds=START_SECONDS)
+        with closing(self.start(commands.send_files, policy, patterns=command.keep)) as reader:
+            room = policy.scratch_bytes
+            while (name := reader.receive()).kind == wire.VALUE:
+                parts = [reader.receive()]
+                while (room := room - len(parts[-1].payload)) >= 0 and parts[-1].kind == wire.PART:
+                    parts.append(reader.receive())
+                if room < 0 or parts[-1].kind != wire.VALUE:
+                    break
+                files[os.fsdecode(name.payload)] = b"".join(part.payload for part in parts)
+            if name.kind != wire.DONE:
+                raise Stopped(BLOCKED, "unreadable")
+        return files

@@ -1,0 +1,120 @@
+"""What the judge is told, and what it says."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from evalharness.errors import HarnessError
+from evalharness.sandbox.policy import Stopped
+
+PASS = "pass"
+FAIL = "fail"
+TIMEOUT = "timeout"  # as in EvalPlus, only for loading or a whole suite; one slow test is FAIL
+NOT_RUN = "not run"  # only for a test
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Times are CPU seconds."""
+
+    min_test_seconds: float = 4.0
+    min_suite_seconds: float = 60.0
+    reference_factor: float = 4.0
+    memory_bytes: int = 4 << 30
+    is_strict: ClassVar[bool] = False
+
+    def for_test(self, reference_seconds: float) -> float:
+        return max(self.min_test_seconds, self.reference_factor * reference_seconds)
+
+    def for_suite(self, reference_seconds: float) -> float:
+        return max(self.min_suite_seconds, self.for_test(reference_seconds))
+
+
+class Budget(Limits):
+    """Limits that a program's suites share, with no extra time for checking its results, which it
+    could make slow.
+    """
+
+    is_strict = True
+
+
+@dataclass(frozen=True)
+class Rules:
+    """All that a verdict depends on, apart from the program, its tests and the software here."""
+
+    limits: Limits = field(default_factory=Limits)
+    suites: Sequence[str] | None = None
+    """None is all that a task has."""
+    every_test: bool = False
+    """Whether a suite goes on after its first failure."""
+    libraries: tuple[str, ...] | None = None
+    """The installed modules that a program may import. None is all."""
+    common_imports: tuple[str, ...] = ()
+    processes: int = 1
+    """How many a program may have at once, itself included."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Values and texts are shortened."""
+
+    kind: str
+    message: str = ""
+    call: str | None = None
+    """The failing test, as a call. None if the program failed while loading."""
+    actual: str | None = None
+    expected: str | None = None
+    line: int | None = None
+
+    @classmethod
+    def of(cls, stop: Stopped, remark: str = "") -> "Failure":
+        return cls(stop.cause, stop.message + remark)
+
+    def __str__(self) -> str:
+        if self.actual is not None:
+            remark = f" ({self.message})" if self.message else ""
+            return (
+                f"{self.kind}: {self.call} returned {self.actual}, expected {self.expected}{remark}"
+            )
+        place = f" at line {self.line}" if self.line else ""
+        test = f", in {self.call}" if self.call else ""
+        return f"{self.kind}{place}: {self.message}{test}"
+
+
+@dataclass(frozen=True)
+class SuiteVerdict:
+    status: str
+    failed_tests: tuple[int, ...] = ()
+    failure: Failure | None = None
+    """The first one."""
+    reached: int = 0
+    """How many tests, from the first on, came to an outcome."""
+    tests: int = 0
+    seconds: float = field(default=0, compare=False)
+
+    @property
+    def passed(self) -> int:
+        return self.reached - len(self.failed_tests)
+
+    @property
+    def test_statuses(self) -> list[str]:
+        """PASS, FAIL or NOT_RUN, for each test."""
+        statuses = [PASS] * self.reached + [NOT_RUN] * (self.tests - self.reached)
+        for test in self.failed_tests:
+            statuses[test] = FAIL
+        return statuses
+
+
+Verdict = Mapping[str, SuiteVerdict]
+
+
+class BrokenTask(HarnessError):
+    """The task's own code fails here, so no program can be judged on it."""
+
+    def __init__(self, task_id: str, cause: str) -> None:
+        super().__init__(f"The reference solution of {task_id} failed here ({cause}).")
+        self.task_id = task_id
+        self.cause = cause
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return BrokenTask, (self.task_id, self.cause)
