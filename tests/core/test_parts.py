@@ -106,7 +106,7 @@ def test_programs_start_processes_only_if_their_benchmark_allows(tmp_path):
     echo = (
         "import subprocess, sys\nassert subprocess.check_output([sys.executable, '-c', 'print(1)'])"
     )
-    many = "import subprocess, time\n[subprocess.Popen(['sleep', '9']) for _ in range(5)]; time.sleep(7)"
+    many = "import subprocess as s\n[p.wait() for p in [s.Popen(['sleep', '7']) for _ in range(5)]]"
     assert evaluate(card_for(tmp_path), [echo])[1][0].startswith("blocked action")
     assert evaluate(card_for(tmp_path, "limits.processes = 3"), [echo, many])[1] == [
         None,
