@@ -56,6 +56,7 @@ def card(tmp_path):
     return write
 
 
+@pytest.mark.long
 def test_one_benchmark_mixes_the_kinds_and_works_in_every_command(card, tmp_path):
     tasks = load_benchmark(card()).tasks
     assert [type(task.suites["base"]) for task in tasks.values()] == [Assertions, Streams, Calls]
@@ -147,6 +148,7 @@ def test_check_finds_what_fails_varies_or_passes_when_empty(card, tmp_path):
     assert lines[6] == "1 of 6 references pass."
 
 
+@pytest.mark.long
 def test_the_manuals_card_goes_from_a_real_model_to_a_score(tmp_path):
     need_transformers()
     if not list(distributions(name="datasets")):
@@ -164,6 +166,7 @@ def test_the_manuals_card_goes_from_a_real_model_to_a_score(tmp_path):
     assert result.stdout.startswith("contest (base tests)\npass@1:\t1.000"), result.output
 
 
+@pytest.mark.long
 def test_inputgen_repeats_keeps_the_contract_and_catches_what_base_tests_miss(card, tmp_path):
     text = """
 source.path = "rows.jsonl"

@@ -128,6 +128,7 @@ def test_bad_arguments(tmp_path):
     assert rows(samples) == RIGHT
 
 
+@pytest.mark.long
 def test_from_a_real_model_to_the_score_of_its_samples_file(tmp_path):
     need_transformers()
     model = ["--backend", "hf", "--model", CHAT_MODEL, "--dtype", "float32", "--root", tmp_path]

@@ -192,6 +192,7 @@ def test_a_reference_that_fails_its_test_code_gives_no_verdict(pool):
             judge(pool, asserting("assert f() == 1"), "f = lambda: 1", reference=reference)
 
 
+@pytest.mark.long
 def test_another_environment_and_what_it_lacks(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     [packages] = (tmp_path / "env").glob("lib/*/site-packages")

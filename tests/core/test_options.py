@@ -95,6 +95,7 @@ def test_only_neutral_options_leave_a_stamp_alone(tmp_path):
     assert NEUTRAL - never_in_a_config == neutral
 
 
+@pytest.mark.long
 def test_an_entry_pointed_at_another_server_loses_its_score(tmp_path, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     choice = {"index": 0, "finish_reason": "stop", "message": {"content": "pass"}}

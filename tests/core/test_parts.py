@@ -73,6 +73,7 @@ def evaluate(card, solutions, *options):
     return result.stdout, [row.get("reason") for row in read_results(samples)["eval"]["c/0"]]
 
 
+@pytest.mark.long
 def test_programs_see_only_the_libraries_that_are_declared(tmp_path):
     unfound = "import importlib.util; assert not importlib.util.find_spec('click')"
     solutions = ["import numpy, sqlite3", "import click", "from click.core import *", unfound]
@@ -101,6 +102,7 @@ def test_the_plus_benchmarks_hide_what_extras_bring(shared):
         assert [result.passed for result in results] == [True, False]
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="processes are confined only on Linux")
 def test_programs_start_processes_only_if_their_benchmark_allows(tmp_path):
     echo = (

@@ -9,7 +9,7 @@ from fractions import Fraction
 
 import numpy
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from evalharness.benchmark.records import BASE, Calls, Task
@@ -146,8 +146,10 @@ def near(draw, value):
 pairs = (plain_data | runs | floats).flatmap(lambda v: st.tuples(near(v) | plain_data, st.just(v)))
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @settings(max_examples=60)
+@example([([5e-07, 2**63], [0, 2**63])], 1e-4)
 @given(st.lists(pairs, min_size=5, max_size=10), st.sampled_from([0, 1e-4]))
 def test_the_verdict_is_the_rule_applied_in_one_process(pool, pairs, atol):
     source, reference = "def f(a, b): return a", "def f(a, b): return b"
@@ -177,6 +179,7 @@ frames = st.builds(
 )
 
 
+@pytest.mark.long
 @settings(max_examples=150)
 @given(st.lists(frames | st.binary(max_size=30), max_size=4), st.sampled_from([1, 10**5]))
 def test_no_reply_is_a_fault_or_a_pass(pool, reply, size):

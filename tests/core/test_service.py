@@ -61,6 +61,7 @@ def wait_for_work(server):
     pytest.fail("the service got no work")
 
 
+@pytest.mark.long
 def test_32_clients_get_the_local_verdicts_despite_killed_workers_and_dropped_lines(server):
     batches = [[f"{c}\n# {client}" for c in MIXED[client % 5 :] + MIXED] for client in range(32)]
     expected = [rewards(batch) for batch in batches]
@@ -97,6 +98,7 @@ def test_bad_requests(server, tmp_path):
         code_reward(str(tmp_path / "card.toml"), url=server.url)([RIGHT], task_id=[0])
 
 
+@pytest.mark.long
 def test_limits_and_shutdown():
     with (
         serving("--max-queue", 2, "--max-body-bytes", 2000) as server,

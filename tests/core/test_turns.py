@@ -10,8 +10,7 @@ import pytest
 
 from evalharness.benchmark.loading import load_benchmark
 from evalharness.benchmark.records import BASE
-from evalharness.benchmark.visible import with_visible_tests
-from evalharness.workflows.feedback import MALFORMED, NO_PROGRAM
+from evalharness.workflows.feedback import MALFORMED, NO_PROGRAM, with_visible_tests
 from tests.core.scripted_decoder import asked
 from tests.generating import codegen, raw_rows, samples_file
 from tests.judging import read_results, run, write_samples

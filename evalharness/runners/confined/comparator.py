@@ -53,8 +53,8 @@ def _holds(comparison: Callable[[], Any]) -> bool:
 def _shape(value: Any) -> tuple[int, ...] | None:
     """As a NumPy array of numbers. None if it makes no such array."""
     if not isinstance(value, list | tuple):
-        fits = isinstance(value, float | complex) or (isinstance(value, int) and abs(value) < 2**63)
-        return () if fits else None
+        is_fixed_width = isinstance(value, int) and -(2**63) <= value < 2**64
+        return () if is_fixed_width or isinstance(value, float | complex) else None
     inner, *others = set(map(_shape, value)) or {()}
     return None if others or inner is None else (len(value), *inner)
 
