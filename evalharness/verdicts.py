@@ -91,10 +91,13 @@ class SuiteVerdict:
     """How many tests, from the first on, came to an outcome."""
     tests: int = 0
     seconds: float = field(default=0, compare=False)
+    collected: Sequence[int] = field(default=(), compare=False)
+    """For test code, of which one text may hold many tests: how many passed, and how many count."""
 
     @property
-    def passed(self) -> int:
-        return self.reached - len(self.failed_tests)
+    def share(self) -> Sequence[int]:
+        """How many tests passed, and of how many."""
+        return self.collected or (self.reached - len(self.failed_tests), self.tests)
 
     @property
     def test_statuses(self) -> list[str]:
@@ -112,9 +115,25 @@ class BrokenTask(HarnessError):
     """The task's own code fails here, so no program can be judged on it."""
 
     def __init__(self, task_id: str, cause: str) -> None:
-        super().__init__(f"The reference solution of {task_id} failed here ({cause}).")
+        super().__init__(task_id, cause)
         self.task_id = task_id
         self.cause = cause
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return BrokenTask, (self.task_id, self.cause)
+    @property
+    def reason(self) -> str:
+        """To follow the task's name."""
+        return f"the reference fails here ({self.cause})"
+
+    def __str__(self) -> str:
+        return f"The reference solution of {self.task_id} failed here ({self.cause})."
+
+
+class UnusableTests(BrokenTask):
+    """They could not tell a right program from a wrong one."""
+
+    @property
+    def reason(self) -> str:
+        return self.cause
+
+    def __str__(self) -> str:
+        return f"For {self.task_id}, {self.cause}."

@@ -8,8 +8,9 @@ from datetime import date, datetime
 from typing import Any
 
 from evalharness.benchmark.card import Card, Filter
-from evalharness.benchmark.card_tests import RowProblem, cell, literal_inputs, make_tests
-from evalharness.benchmark.records import BASE, PLUS, Benchmark, Task, format_for
+from evalharness.benchmark.card_tests import literal_inputs, with_tests
+from evalharness.benchmark.cells import MissingColumn, RowProblem, cell
+from evalharness.benchmark.records import BASE, NO_TESTS, PLUS, Benchmark, Streams, Task
 from evalharness.benchmark.rows import Row, file_rows, hub_rows, users_file
 
 PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^\W\d][\w -]*)\}")
@@ -29,6 +30,8 @@ def build_benchmark(card: Card) -> Benchmark:
                     raise RowProblem(f"task.id: {task.task_id!r} is an earlier row's id too")
         except RowProblem as problem:
             raise card.error(f"row {number + 1}", f"{problem}.") from problem
+    if tasks and all(task.problem for task in tasks.values()):
+        raise card.error("row 1", f"{next(iter(tasks.values())).problem}.")
     return _finished(card, Benchmark(card.name, "", tasks))
 
 
@@ -136,36 +139,28 @@ def _task(card: Card, row: Row, number: int, examples: str) -> Task:
     texts = {key: _fill(text, row, number, f"task.{key}") for key, text in card.task if key != "id"}
     if not (texts["prompt"] + texts["question"]).strip():
         raise RowProblem("its prompt is empty")
+    texts["entry_point"] = texts["entry_point"].strip()
     texts["question"] = examples + texts["question"]
     facts = {rule.column: cell(row, rule.column, "filter") for rule in card.filter}
     facts |= {k: v for k, v in row.items() if isinstance(v, int | float | date) or _is_label(v)}
     task = Task(_task_id(card, row, number), suites={}, facts=facts, **texts)  # type: ignore[arg-type]
-    suites = {}
-    for name, columns, key in (
-        (BASE, card.tests, "tests"),
-        (PLUS, card.extra_tests, "extra_tests"),
-    ):
-        if columns and (made := make_tests(columns, key, row, task)):
-            suites[name], entry_point = made
-            task = replace(task, entry_point=entry_point)
-    if BASE not in suites:
-        raise RowProblem("tests: it has none, and any program would pass")
-    if not task.reference and any(tests.sources for tests in suites.values()):
-        task = replace(task, preamble=task.preamble or helpers_in(task.prompt))
-    return replace(task, suites=suites, answer_format=format_for(task.entry_point))
+    try:
+        task = with_tests(task, BASE, card.tests, "tests", row)
+        if not task.suites:
+            raise RowProblem(NO_TESTS)
+        return (
+            with_tests(task, PLUS, card.extra_tests, "extra_tests", row)
+            if card.extra_tests
+            else task
+        )
+    except MissingColumn:
+        raise
+    except RowProblem as problem:
+        return replace(task, suites={BASE: Streams((), ())}, problem=str(problem))
 
 
 def _is_label(value: object) -> bool:
     return isinstance(value, str) and len(value) < 100
-
-
-def helpers_in(prompt: str) -> str:
-    """With no reference, the tests can still use what the prompt defines."""
-    try:
-        compile(prompt, "", "exec", dont_inherit=True)
-    except (SyntaxError, ValueError):
-        return ""
-    return prompt
 
 
 def _fill(template: str, row: Row, number: int, key: str) -> str:

@@ -6,7 +6,9 @@ from typing import ClassVar
 
 BASE = "base"
 PLUS = "plus"
+NO_TESTS = "it has no tests, so any program would pass"
 PYTHON = "python"
+SOLUTION = "solution"  # the module that test code imports a Python program as
 FUNCTION, SCRIPT, EXPRESSION = "function", "script", "expression"  # the answer formats
 
 
@@ -80,7 +82,7 @@ class Streams(Tests):
 
 @dataclass(frozen=True)
 class Assertions(Tests):
-    """A suite of test code. Each input is one test: statements, `check(candidate)` or unittest."""
+    """A suite of test code. Each input is a text: a script, or a file for unittest or pytest."""
 
     runner = "test-code"
     inputs: Sequence[str]
@@ -89,6 +91,13 @@ class Assertions(Tests):
     setup: str = ""
     same_process: bool = False
     """Whether it must run inside the program's process, where a program can cheat it."""
+    # These follow from the fields above, so they are left out of a benchmark's digest.
+    more_names: Sequence[str] = field(default=(), repr=False)
+    """All that they import from the program or leave unbound."""
+    names_entry_point: bool = field(default=False, repr=False)
+    """Whether `names` is the task's own word, and not read from the tests."""
+    imports_solution: bool = field(default=False, repr=False)
+    leaves_check_uncalled: bool = field(default=False, repr=False)
 
     @property
     def sources(self) -> Sequence[str]:
@@ -96,7 +105,7 @@ class Assertions(Tests):
 
     @property
     def required_names(self) -> Sequence[str]:
-        return self.names
+        return [*dict.fromkeys([*self.names, *self.more_names])]
 
     @property
     def is_cheatable(self) -> bool:
@@ -133,6 +142,10 @@ class Task:
     # Left out of the text that a benchmark's digest is taken of, so that stored digests hold.
     answer_format: str = field(default=FUNCTION, repr=False)
     language: str = field(default=PYTHON, repr=False)
+    needed_names: Sequence[str] = field(default=(), repr=False)
+    """What the tests may take from the program, and so what extraction must keep."""
+    problem: str = field(default="", repr=False)
+    """Why no program can be judged on it, if its row shows that."""
 
     @property
     def is_cheatable(self) -> bool:

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from functools import cached_property, partial
 from typing import TypeVar
 
-from evalharness.benchmark.records import Task
+from evalharness.benchmark.records import NO_TESTS, Task
 from evalharness.judge import jobs
 from evalharness.judge.batch import Batch
 from evalharness.judge.cache import Cache
@@ -43,8 +43,12 @@ class Judge:
         ]
         return (result for part in parts for result in part.result())
 
-    def missing_library(self, task: Task, rules: Rules) -> str | None:
-        """What the task's own code imports, any right program may."""
+    def why_unusable(self, task: Task, rules: Rules) -> str | None:
+        """What shows without running anything. What its own code imports, any right program may."""
+        if task.problem:
+            return task.problem
+        if not any(suite.inputs for suite in task.suites.values()):
+            return NO_TESTS
         tests = (source for suite in task.suites.values() for source in suite.sources)
         own_code = "\n".join([task.preamble, task.prompt, task.reference, *tests])
         lacking = sorted(

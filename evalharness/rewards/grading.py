@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from evalharness.benchmark.card_tests import RowProblem
+from evalharness.benchmark.cells import RowProblem
 from evalharness.benchmark.loading import load_benchmark
 from evalharness.benchmark.records import BASE, Benchmark, Task
 from evalharness.benchmark.task_ids import TaskIds
@@ -56,12 +56,15 @@ class LocalGrader:
         except (HarnessError, OSError) as error:
             return [_ungraded(error)] * len(items)
         verdicts = iter(pending)
-        return [
+        grades = [
             _grade(batch, task, next(verdicts), rubric.fraction)
             if isinstance(task, Task)
             else Grade(reward=None, reason=str(task), error="task")
             for task in tasks
         ]
+        # A row's fault may show only with a program that gets far enough.
+        unusable = {id(t): g for t, g in zip(tasks, grades, strict=True) if g.error == "task"}
+        return [unusable.get(id(task), grade) for task, grade in zip(tasks, grades, strict=True)]
 
     def _rules(self, rubric: Rubric, benchmark: Benchmark | None, judge: Judge) -> Rules:
         memory = min(
@@ -87,7 +90,7 @@ class LocalGrader:
             found = list(judge.map(partial(own_task, alone), [*rows.values()]))
         tasks = dict(zip(rows, found, strict=True))
         for key, task in tasks.items():
-            if isinstance(task, Task) and (lack := judge.missing_library(task, rules)):
+            if isinstance(task, Task) and (lack := judge.why_unusable(task, rules)):
                 tasks[key] = RowProblem(f"for {task.task_id}, {lack}")
         return [tasks[key] for key in keys]
 
@@ -111,8 +114,8 @@ def _grade(batch: Batch, task: Task, pending: Pending, fraction: bool) -> Grade:
         return _ungraded(error)
     if not (failure := first_failure(verdict)):
         return Grade(reward=1)
-    passed = sum(suite.passed for suite in verdict.values()) if fraction else 0
-    reward = passed and passed / sum(suite.tests for suite in verdict.values())
+    passed, counted = map(sum, zip(*(suite.share for suite in verdict.values()), strict=True))
+    reward = passed / counted if fraction and passed < counted else 0
     return Grade(reward=reward, kind=failure.kind, reason=str(failure))
 
 

@@ -1,6 +1,6 @@
 """What the judge's workers do for a reward: read a row's tests, and find a completion's program."""
 
-from evalharness.benchmark.card_tests import RowProblem
+from evalharness.benchmark.cells import RowProblem
 from evalharness.benchmark.records import Task
 from evalharness.extraction.extract import NO_CODE, Extraction, extract_program
 from evalharness.rewards.own_tests import task_of

@@ -110,7 +110,9 @@ class _Reward:
             cells = {key: _plain(columns[name][number]) for key, name in self._columns.items()}
             if isinstance(cells.get("setup"), list):
                 cells["setup"] = "\n".join(cells["setup"])
-            cells = {key: cell for key, cell in cells.items() if cell is not None}
+            cells = {
+                key: cell for key, cell in cells.items() if cell is not None and cell == cell
+            }  # not NaN
             try:
                 items.append(Item(completion=_turns(completion), **cells))
             except ValidationError as error:

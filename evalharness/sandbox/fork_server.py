@@ -50,7 +50,8 @@ class ForkServer:
     def __init__(self, recipe: Recipe, policy: Policy) -> None:
         self.guards = recipe.guards
         self._users = 0
-        settings = recipe.python.import_path, tuple(recipe.plan(policy)), recipe.job_modules
+        job_modules = *recipe.job_modules, *policy.job_modules
+        settings = recipe.python.import_path, tuple(recipe.plan(policy)), job_modules
         self._control, theirs = socket.socketpair()
         environment = ENVIRONMENT | {k: v for k, v in os.environ.items() if k == "LD_LIBRARY_PATH"}
         package = str(Path(__file__).parents[1])

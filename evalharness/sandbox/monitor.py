@@ -14,7 +14,7 @@ from evalharness.sandbox.policy import (
     out_of_memory,
     out_of_time,
 )
-from evalharness.sandbox.usage import LoneProcess, ProcessTree, Usage, overfills
+from evalharness.sandbox.usage import LoneProcess, ProcessTree, Usage, overfills, switches
 
 TICK = 0.025
 STARVED_FACTOR = 200  # past this many times the limit, it is the machine that is not working
@@ -26,13 +26,13 @@ class _Budget:
     def __init__(self, limit: float, allowance: float) -> None:
         self.limit = limit
         self.allowance = allowance
-        self.cpu = self.asleep = self.wall = 0.0
+        self.cpu = self.asleep = self.wall = self.credit = 0.0
 
     def spend(self, cpu: float, asleep: float, wall: float, whole_job: bool) -> None:
         self.cpu += cpu
         self.asleep += asleep
         self.wall += wall
-        if self.cpu > self.limit + self.allowance:
+        if self.cpu > self.limit + self.allowance + self.credit:
             raise out_of_time(self.limit, whole_job)
         if self.asleep > (patience := SLEEP_FACTOR * self.limit):
             raise Stopped(TIME, f"it slept or waited for over {patience:.3g} s", whole_job)
@@ -51,6 +51,10 @@ class ResourceMonitor:
         self.last_look = time.monotonic()
         self.cpu = self.waited = 0.0
         self.peak_memory = 0
+        self.partner: ResourceMonitor | None = None
+        """Of a job that it talks to. Waiting for that one is not sleep."""
+        self.is_served = False
+        """Whether it answers its partner's calls. It is allowed what the partner spends on them."""
         self.job = self.step = _Budget(math.inf, 0)
         self.next_step: tuple[float, float] | None = None
 
@@ -63,7 +67,7 @@ class ResourceMonitor:
 
     def used(self) -> float:
         """How much of the job's limit is gone."""
-        return max(self.job.cpu, self.job.asleep / SLEEP_FACTOR)
+        return max(self.job.cpu - self.job.credit, self.job.asleep / SLEEP_FACTOR)
 
     def pause(self) -> float:
         """Between looks. It shrinks near the job's limit, so that a loop overruns it little."""
@@ -88,13 +92,24 @@ class ResourceMonitor:
         self._check_size(usage)
         used = max(0, usage.cpu_seconds - self.cpu)
         self.cpu += used
-        asleep = 0 if usage.is_busy else max(0, wall - used)
+        asleep = 0 if usage.is_busy or self._awaits_partner() else max(0, wall - used)
+        if self.partner and self.partner.is_served:
+            self.partner.job.credit += used
+            self.partner.step.credit += used
         self.job.spend(used, asleep, wall, whole_job=True)
         if self.next_step:
             self.step, self.next_step = _Budget(*self.next_step), None
         else:
             self.step.spend(used, asleep, wall, whole_job=False)
         return True
+
+    def _awaits_partner(self) -> bool:
+        """The two cannot be looked at in one instant, so we see that this one slept throughout."""
+        if not self.partner:
+            return False
+        before = switches(self.pid)
+        is_busy = self.subject.usage().is_busy or self.partner.subject.usage().is_busy
+        return is_busy or self.subject.usage().is_busy or switches(self.pid) != before
 
     def _check_size(self, usage: Usage) -> None:
         policy, scratch = self.policy, self.unbounded_scratch

@@ -33,6 +33,8 @@ class Policy:
     scratch_bytes: int = 64 << 20
     imports: tuple[str, ...] = ()
     """Slow modules that the fork server imports once, for all its Python jobs."""
+    job_modules: tuple[str, ...] = ()
+    """Beside the recipe's, for jobs whose code would make every other fork slower."""
 
     @property
     def is_tree(self) -> bool:
@@ -74,11 +76,6 @@ class Stopped(Exception):
 
 class Fault(Exception):
     """Something went wrong that the job did not bring about."""
-
-    def __init__(self, problem: str, was_raised_inside: bool = False) -> None:
-        super().__init__(problem)
-        self.was_raised_inside = was_raised_inside
-        """Whether a process was confined as it should be, and then its job raised."""
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import pickle
 import select
 import signal
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 from evalharness.sandbox.confined import wire
 from evalharness.sandbox.fork_server import Ending, ForkServer
@@ -31,8 +31,13 @@ class Process:
         policy: Policy,
         arguments: Mapping[str, object],
         streams: Sequence[int] = (),
+        waits: bool = True,
     ) -> None:
-        """`streams` become its standard output and error, which otherwise go nowhere."""
+        """`streams` become its standard output and error, which otherwise go nowhere.
+
+        Unless it `waits`, the caller calls `await_start`.
+        """
+        self.partner: Process | None = None
         self.gathers_replies = False
         """Let quick replies pile up, since waking for each costs more than most steps do."""
         self._server = server
@@ -41,9 +46,25 @@ class Process:
         self._trickling = False
         self._pid = self._group = 0
         self._pipes: list[int] = []
-        try:
+        with self._starting():
             self._fork(streams)
-            self._begin(job, arguments)
+            self.monitor.begin_step(START_SECONDS)
+            self.send((job, policy.memory_bytes, policy.cpu_seconds, arguments))
+        if waits:
+            self.await_start()
+
+    def await_start(self) -> None:
+        with self._starting():
+            first = self.receive()
+            if first.kind != wire.READY:
+                raise Fault(wire.unpack_texts(first.payload, 1)[0])
+        self.startup_seconds = first.finished
+        self.monitor.begin_job(self._policy.cpu_seconds)
+
+    @contextmanager
+    def _starting(self) -> Iterator[None]:
+        try:
+            yield
         except BaseException as error:
             self.close()
             if isinstance(error, Stopped):
@@ -65,16 +86,6 @@ class Process:
         scratch = None if server.guards.namespaces else server.scratch
         self.monitor = ResourceMonitor(pid, policy, scratch)
 
-    def _begin(self, job: Job, arguments: Mapping[str, object]) -> None:
-        self.monitor.begin_step(START_SECONDS)
-        self.send((job, self._policy.memory_bytes, self._policy.cpu_seconds, arguments))
-        first = self.receive()
-        if first.kind != wire.READY:
-            problem, stage = wire.unpack_texts(first.payload, 2)
-            raise Fault(problem, was_raised_inside=bool(stage))
-        self.startup_seconds = first.finished
-        self.monitor.begin_job(self._policy.cpu_seconds)
-
     def send(self, request: object) -> None:
         data = memoryview(pickle.dumps(request))
         while data:
@@ -89,7 +100,7 @@ class Process:
         while (frame := self.take_frame()) is None:
             self._wait(self.replies, select.POLLIN, nap=self.gathers_replies and self._trickling)
             if not self.read():
-                raise self._cause_of_death()
+                raise self.cause_of_death()
         return frame
 
     def read(self) -> bool:
@@ -141,13 +152,16 @@ class Process:
             if nap:
                 _poll(pipe, 0, NAP_MILLISECONDS)  # ends early only if the process does
             ready = _poll(pipe, event, self.monitor.pause() * 1000)
-            alive = self.monitor.look(waited=time.monotonic() - since)
+            waited = time.monotonic() - since
+            if self.partner:
+                self.partner.monitor.look(waited)
+            alive = self.monitor.look(waited)
             if ready or (not alive and _poll(pipe, event, 0)):
                 return
             if not alive:
-                raise self._cause_of_death()
+                raise self.cause_of_death()
 
-    def _cause_of_death(self) -> Stopped:
+    def cause_of_death(self) -> Stopped:
         ending = self.end(patiently=True)
         if ending.killed_by_us:
             return Stopped(CRASH, "it closed the pipe that its results go through")

@@ -1,9 +1,11 @@
 """The way in: run a command or a Python job under a policy."""
 
 import os
+import socket
 import sys
 import threading
-from contextlib import closing, suppress
+from collections.abc import Mapping
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
 from evalharness.errors import HarnessError
@@ -50,6 +52,29 @@ class Sandbox:
         """A Python job to talk to, which the caller closes."""
         return Process(self._server(policy), job, policy, arguments)
 
+    def start_pair(
+        self, policy: Policy, *jobs: tuple[Job, Mapping[str, object]]
+    ) -> tuple[Process, Process]:
+        """Two Python jobs that talk to each other by a socket, which is their standard output.
+
+        While the first is waited for, both are watched. The caller closes them.
+        """
+        server = self._server(policy)
+        with ExitStack() as ends, ExitStack() as started:
+            processes = []
+            pair = [ends.enter_context(end) for end in socket.socketpair()]
+            for (job, arguments), end in zip(jobs, pair, strict=True):
+                process = Process(server, job, policy, arguments, [end.fileno()], waits=False)
+                processes.append(started.enter_context(closing(process)))
+            first, second = processes
+            for process in processes:
+                process.await_start()
+            first.partner = second
+            first.monitor.partner, second.monitor.partner = second.monitor, first.monitor
+            second.monitor.is_served = True
+            started.pop_all()
+        return first, second
+
     def resident(self, job: Job, policy: Policy) -> Process:
         """A Python job that stays between calls, and shares no files with any other."""
         if job not in self._residents:
@@ -80,7 +105,7 @@ class Sandbox:
         with self._lock:
             if self._interrupted:
                 raise Fault("the sandbox was closed")
-            if (key := (*access, policy.imports, owner)) not in self._servers:
+            if (key := (*access, policy.imports, policy.job_modules, owner)) not in self._servers:
                 if policy.is_tree and sys.platform != "linux":
                     raise HarnessError("Only on Linux can the sandbox confine other processes.")
                 self._servers[key] = ForkServer(self.recipe, policy)

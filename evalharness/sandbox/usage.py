@@ -70,6 +70,14 @@ class ProcessTree:
         return Usage(cpu, any_busy, all_threads, memory, [process.pid for process in resident])
 
 
+def switches(pid: int) -> int:
+    """How often it has gone to sleep."""
+    try:
+        return psutil.Process(pid).num_ctx_switches().voluntary
+    except psutil.NoSuchProcess:
+        return 0
+
+
 def outer_pid(inner: int, session: int) -> int:
     """Our id for a process of that session, from its id in its own PID namespace."""
     for pid in _pids(session, os.getsid):

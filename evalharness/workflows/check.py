@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from evalharness.benchmark.records import Benchmark, Task
 from evalharness.formats import format_of
 from evalharness.judge.batch import Pending
+from evalharness.verdicts import BrokenTask, UnusableTests
 from evalharness.workflows.judging import (
     JudgeSettings,
-    broken_cause,
+    breakage,
     open_judging,
     wait_for,
 )
 
 MISSING_LIBRARY = "lacks a library"
+UNUSABLE = "has unusable tests"
 FAILS = "reference fails"
 VARIES = "varies from run to run"
 VACUOUS = "passes with an empty program"
@@ -36,15 +38,17 @@ def check_tasks(
     with open_judging(benchmark, settings) as (judge, rules):
         batch, tasks = judge.batch(rules), []
         for task in map(benchmark.tasks.__getitem__, task_ids):
-            if lack := judge.missing_library(task, rules):
-                findings.append(Finding(task.task_id, MISSING_LIBRARY, lack))
+            if lack := judge.why_unusable(task, rules):
+                findings.append(
+                    Finding(task.task_id, MISSING_LIBRARY if "library" in lack else UNUSABLE, lack)
+                )
             else:
                 tasks.append(task)
 
         first = {task.task_id: batch.baselines(task) for task in tasks}
         wait_for([future for each in first.values() for future in each], "References")
-        working = [task for task in tasks if not broken_cause(first[task.task_id])]
-        failed = [task for task in tasks if broken_cause(first[task.task_id])]
+        working = [task for task in tasks if not breakage(first[task.task_id])]
+        failed = [task for task in tasks if breakage(first[task.task_id])]
 
         afresh = judge.batch(rules)
         retried = {task.task_id: [] if quick else afresh.baselines(task) for task in failed}
@@ -61,10 +65,13 @@ def check_tasks(
         wait_for([*later, *(future for each in retried.values() for future in each)])
 
     for task in failed:
-        recovers = retried[task.task_id] and not broken_cause(retried[task.task_id])
-        cause = _explained(broken_cause(first[task.task_id]) or "")
-        findings.append(Finding(task.task_id, VARIES if recovers else FAILS, cause))
+        recovers = retried[task.task_id] and not breakage(retried[task.task_id])
+        findings.append(_finding(breakage(first[task.task_id]), bool(recovers)))
     for task in working:
+        pending = [*again.get(task.task_id, {}).values(), *empty.get(task.task_id, {}).values()]
+        if broken := breakage(pending):
+            findings.append(_finding(broken, recovers=False))
+            continue
         if not task.reference:
             findings.append(Finding(task.task_id, NO_REFERENCE))
         elif failure := _failure(again.get(task.task_id, {})):
@@ -73,6 +80,12 @@ def check_tasks(
             findings.append(Finding(task.task_id, VACUOUS))
     place = {task_id: number for number, task_id in enumerate(task_ids)}
     return sorted(findings, key=lambda finding: place[finding.task_id])
+
+
+def _finding(broken: BrokenTask | None, recovers: bool) -> Finding:
+    assert broken
+    kind = UNUSABLE if isinstance(broken, UnusableTests) else FAILS
+    return Finding(broken.task_id, VARIES if recovers else kind, _explained(broken.cause))
 
 
 def _has_run(task: Task) -> bool:

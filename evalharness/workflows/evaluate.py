@@ -24,7 +24,7 @@ from evalharness.verdicts import BrokenTask, Rules, Verdict
 from evalharness.workflows.feedback import Feedback
 from evalharness.workflows.judging import (
     JudgeSettings,
-    broken_cause,
+    breakage,
     open_judging,
     wait_for,
 )
@@ -85,7 +85,7 @@ class Evaluation:
     def add(self, sample: Sample) -> None:
         if task := self._benchmark.tasks.get(sample.task_id):
             is_new = task.task_id not in self._added
-            if is_new and (lack := self._judge.missing_library(task, self._rules)):
+            if is_new and (lack := self._judge.why_unusable(task, self._rules)):
                 self._unjudged[task.task_id] = lack
                 return
             pending = self._submit(task, sample.solution, sample.problem)
@@ -125,11 +125,11 @@ class Evaluation:
         }
         wait_for([future for each in futures.values() for future in each])
         for task_id, each in futures.items():
-            if cause := broken_cause(each):
+            if broken := breakage(each):
                 task = tasks[task_id]
                 if not any(runner_for(task, name).may_be_left_out for name in task.suites):
-                    raise BrokenTask(task_id, cause)
-                self._unjudged[task_id] = f"the reference fails here ({cause})"
+                    raise broken
+                self._unjudged[task_id] = broken.reason
                 del self._added[task_id], self._by_turn[task_id]
         judged = {
             task_id: [(s, _verdict(pending)) for s, pending in self._added[task_id]]

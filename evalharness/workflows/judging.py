@@ -91,6 +91,6 @@ def wait_for(futures: Iterable[Future[Any]], action: str = "Judging", unit: str 
             progress.update(shares[future])
 
 
-def broken_cause(futures: Iterable[Future[Any]]) -> str | None:
+def breakage(futures: Iterable[Future[Any]]) -> BrokenTask | None:
     errors = (future.exception() for future in futures)
-    return next((error.cause for error in errors if isinstance(error, BrokenTask)), None)
+    return next((error for error in errors if isinstance(error, BrokenTask)), None)

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from evalharness.benchmark.card_tests import RowProblem, assertions
+from evalharness.benchmark.cells import RowProblem
+from evalharness.benchmark.test_code import assertions
 from evalharness.benchmark.loading import load_benchmark
 from evalharness.benchmark.records import BASE, Calls, Streams, Task
 from evalharness.errors import HarnessError

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from evalharness.benchmark.records import PYTHON, Task
+from evalharness.benchmark.records import PYTHON, SOLUTION, Task
 from evalharness.failure_kinds import SYNTAX_ERROR
 from evalharness.languages.language import BuildError, Executable, Language, Program, Run
 from evalharness.languages.python.parsing import finding, sameness
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from evalharness.sandbox.sandbox import Sandbox
 
 IMPORT = re.compile(r"^[ \t]*(?:import +(\w+)[\w., ]*$|from +(\w+)[\w.]* +import )", re.MULTILINE)
+OURS = {SOLUTION, "pytest"}  # test code is told if pytest is missing
 
 
 class Python(Language):
@@ -40,7 +41,7 @@ class Python(Language):
         return finding.find_function(reply, task, is_cut_off)
 
     def imported_libraries(self, source: str) -> set[str]:
-        return {a or b for a, b in IMPORT.findall(source.replace("\r", ""))}
+        return {a or b for a, b in IMPORT.findall(source.replace("\r", ""))} - OURS
 
     def syntax_key(self, source: str) -> str | None:
         return sameness.syntax_key(source)

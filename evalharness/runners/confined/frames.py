@@ -3,5 +3,12 @@
 SUMMARY = b"S"
 UNSTORABLE = b"U"  # a reference's result that no stored bytes can vouch for, such as NaN
 DIFFERENT = b"X"  # texts: the actual value, the expected one, a remark
-CALL = b"C"  # from the tester: a pickled call, or its last piece, which only the program loads
-KEPT = b"K"  # the number and the marker of a result that is not plain data
+
+# From test code. A test's DONE or IDLE holds its name, and its FAILED a failure and its place.
+IDLE = b"I"  # the test ended well, or was skipped, without having checked anything
+PLANNED = b"L"  # the names of tests that are about to run
+TEXT_ENDED = b"E"
+REACHED = b"T"  # the program's code is about to run for the first time
+UNUSABLE = b"N"  # texts: why no program can be judged by these tests
+FATAL = b"Z"  # texts: a failure of the program that ends all its tests
+LOST = b"O"  # the program's process has gone

@@ -86,7 +86,6 @@ def _obey(control: socket.socket, confinement: Confinement, forks: set[int], nul
 
 
 def _work(descriptors: list[int], confinement: Confinement, null: int) -> NoReturn:
-    stage = ""
     channel = wire.Channel(*descriptors[:2])
     try:
         for stream, descriptor in enumerate([null, *descriptors[2:], null, null][:3]):
@@ -95,9 +94,8 @@ def _work(descriptors: list[int], confinement: Confinement, null: int) -> NoRetu
             os.close(descriptor)
         job, memory, seconds, arguments = channel.request()
         confinement.confine_fork(memory, seconds)
-        stage = "inside"
         job(channel, **arguments)
     except BaseException as error:
-        channel.reply(wire.FAULT, wire.pack_texts(repr(error), stage))
+        channel.reply(wire.FAULT, wire.pack_texts(repr(error)))
     finally:
         os._exit(0)

@@ -25,7 +25,7 @@ def find_function(reply: str, task: Task, is_cut_off: bool) -> str:
     code = [s for s in everything if blocks[s.block - 1].is_code]
 
     for statements in (code, everything):
-        if program := _assemble(given, statements, task.entry_point):
+        if program := _assemble(given, statements, task):
             return program
 
     # A body can continue a prompt that ends in a signature, unless the model wrote its own.
@@ -34,7 +34,7 @@ def find_function(reply: str, task: Task, is_cut_off: bool) -> str:
         if body:
             whole = _continue_prompt(task, blocks[body.block - 1], body.block)
             earlier = [s for s in code if s.block < body.block]
-            if program := _assemble(given, earlier + whole, task.entry_point):
+            if program := _assemble(given, earlier + whole, task):
                 return program
 
     # Code that lacks the function goes to the judge as it is, to fail for that reason.
@@ -70,8 +70,9 @@ def _expand_tabs(text: str) -> str:
     return reindent(text, lambda indent: indent.replace("\t", "    ")) if "\t" in text else text
 
 
-def _assemble(given: list[Statement], statements: list[Statement], entry_point: str) -> str:
+def _assemble(given: list[Statement], statements: list[Statement], task: Task) -> str:
     """The program around the last block that has the function, or "" if none has."""
+    entry_point = task.entry_point
     latest_first = [s for s in reversed(statements) if entry_point in s.text]
     definitions = (s for s in latest_first if s.declares(entry_point) and not s.is_stub)
     # Failing those, `f = other_name` will do; `from solution import f` only begins a test.
@@ -82,7 +83,9 @@ def _assemble(given: list[Statement], statements: list[Statement], entry_point: 
         and entry_point in s.binds - s.names.reads_now
     )
     final = next(chain(definitions, assignments), None)
-    return _join(select(given + statements, entry_point, final.block)) if final else ""
+    if not final:
+        return ""
+    return _join(select(given + statements, entry_point, final.block, task.needed_names))
 
 
 def _without_cut_off_tail(statements: list[Statement]) -> list[Statement]:

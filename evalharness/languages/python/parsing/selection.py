@@ -23,8 +23,12 @@ _GLOBAL = re.compile(r"\bglobal ([\w, ]+)")
 _STAR = re.compile(r"from +[\w.]+ +import *\*")
 
 
-def select(statements: list[Statement], entry_point: str, final: int) -> list[Statement]:
-    """The program, in running order. `final` is the block that holds the final answer."""
+def select(
+    statements: list[Statement], entry_point: str, final: int, needed: Iterable[str] = ()
+) -> list[Statement]:
+    """The program, in running order. `final` is the block that holds the final answer, and
+    `needed` is what else the tests use.
+    """
     candidates = [s for s in statements if not is_plain_demo(s)]
     drivers = find_drivers(candidates, entry_point)
     demos = find_demos(candidates, drivers, entry_point)
@@ -34,6 +38,9 @@ def select(statements: list[Statement], entry_point: str, final: int) -> list[St
         for name in statement.binds - BUILTINS if statement in demos else ():
             program.last_resort[name].append(statement)
     program.need(entry_point, final)
+    for name in needed:
+        if name != entry_point:
+            program.need(name, None)
     own = [s for s in program.statements if s.block == final]
     program.keep(s for s in own if not s.defines and _SETTING.search(s.text))
     program.complete()

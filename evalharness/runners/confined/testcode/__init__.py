@@ -1,0 +1,1 @@
+"""Running test code: the tests' process, the program's, and one that holds both."""

@@ -1,0 +1,154 @@
+"""The job that holds the program, and does what the tests' process asks of it."""
+
+import builtins
+import os
+import sys
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NoReturn
+
+from evalharness.languages.python.confined.program import (
+    MODULE,
+    MissingFunction,
+    describe,
+    find_function,
+    load_module,
+    prepare,
+)
+from evalharness.sandbox.confined import wire
+
+from ..boundary.link import OPERATIONS, Link
+from ..boundary.surroundings import ProgramsSurroundings
+
+# What the program imports from these, the tests take from their own copies.
+HELPFUL_MODULES = (
+    *("abc", "bisect", "collections", "copy", "dataclasses", "datetime", "decimal", "enum"),
+    *("fractions", "functools", "heapq", "itertools", "math", "pathlib", "typing"),
+)
+
+
+def take_link() -> int:
+    """The job was given its end as its standard output."""
+    link = os.dup(1)
+    os.dup2(0, 1)
+    return link
+
+
+class _ProgramsLink(Link):
+    is_tester = False
+
+    def __init__(self, source: str, preamble: str, entry_point: str) -> None:
+        super().__init__(take_link())
+        self.source, self.preamble, self.entry_point = source, preamble, entry_point
+        self.surroundings = ProgramsSurroundings()
+        self.scope: dict[str, Any] = {}
+        self.twins: dict[str, type] = {}
+        self.records: Collection[str] = ()
+        self.operations = OPERATIONS | {
+            "adopt": self.surroundings.adopt,
+            "load": self._load,
+            "look up": self._look_up,
+            "names": lambda: (*self.scope,),
+            "evaluate": self._evaluate,
+            "derive": _derive,
+            "inherited": _inherited,
+        }
+
+    def twin(self, name: str) -> type | None:
+        return self.twins.get(name)
+
+    def is_twin(self, kind: type) -> bool:
+        """The program may have defined a class of the prompt again."""
+        if (twin := self.twins.get(name := kind.__qualname__)) is None:
+            return False
+        return twin is kind or (name not in self.records and kind.__module__ == MODULE)
+
+    def perform(self, operation: str, *arguments: Any) -> Any:
+        try:
+            return self.operations[operation](*arguments)
+        finally:
+            self.surroundings.pass_on_output()
+
+    def ask(self, *request: Any) -> Any:
+        self.surroundings.pass_on_output()
+        return super().ask(*request)
+
+    def remark_on(self, error: BaseException) -> str:
+        return describe(error).decode()
+
+    def give_up(self, error: BaseException) -> NoReturn:
+        os._exit(1)
+
+    def serve(self) -> None:
+        with self.lock:
+            request = self.receive()[1]
+        while True:
+            answer = self.answer(request)  # without the lock, so that its threads can call back
+            with self.lock:
+                self.send(*answer)
+                del answer
+                request = self.receive()[1]
+
+    def _load(
+        self, twins: Sequence[str], given: Any, required: Sequence[str], classes: Sequence[str]
+    ) -> Any:
+        scope = self.scope = load_module(self.source, self.preamble)
+        records, do_replace = dict(given[0]), given[1]
+        self.records, own = records, {"__name__": MODULE}
+        for name, source in records.items():
+            exec(source, own)
+            if do_replace or name not in scope:  # as if the tests came after it in one file
+                scope[name] = own[name]
+        known = {name: own[name] if name in records else scope.get(name) for name in twins}
+        self.twins = {name: kind for name, kind in known.items() if isinstance(kind, type)}
+        if self.entry_point:
+            find_function(scope, self.entry_point)
+        found = {name: self._look_up(name) for name in (*required, *classes)}
+        if missing := [name for name in required if not found[name]]:
+            raise MissingFunction(f"the program does not define {missing[0]}")
+        absent = tuple(name for name in twins if name not in self.twins)
+        return absent, tuple((n, *v) for n, v in found.items() if v and callable(v[0]))
+
+    def _look_up(self, name: str) -> tuple[Any, ...]:
+        if name == self.entry_point.rpartition(".")[2]:
+            return (find_function(self.scope, self.entry_point),)
+        if name not in self.scope:
+            return ()
+        value = self.scope[name]
+        for module in HELPFUL_MODULES:
+            if name in vars(found := sys.modules.get(module, sys)) and vars(found)[name] is value:
+                return value, module
+        return (value,)
+
+    def _evaluate(self, how: str, source: str, scopes: Sequence[Any]) -> Any:
+        copies = [dict(scope or {}) for scope in scopes] or [self.scope]
+        result = getattr(builtins, how)(source, *copies)
+        if scopes and how == "exec":
+            scopes[-1].update((k, v) for k, v in copies[-1].items() if k != "__builtins__")
+        return result
+
+
+def _derive(name: str, bases: tuple[type, ...], members: Sequence[tuple[Any, ...]]) -> type:
+    kinds: dict[str, Callable[..., Any]] = {
+        "method": lambda function: lambda *args, **kwargs: function(*args, **kwargs),
+        "value": lambda value: value,
+        **{kind.__name__: kind for kind in (property, classmethod, staticmethod)},
+    }
+    return type(name, bases, {key: kinds[how](*parts) for key, how, *parts in members})
+
+
+def _inherited(owner: type, name: str, instance: Any, kind: type) -> Any:
+    found = next(vars(ancestor)[name] for ancestor in owner.__mro__ if name in vars(ancestor))
+    return found.__get__(instance, kind) if hasattr(found, "__get__") else found
+
+
+def run_callee(
+    channel: wire.Channel,
+    source: str,
+    preamble: str,
+    libraries: Collection[str] | None,
+    entry_point: str,
+) -> None:
+    prepare(preamble + source, libraries)
+    link = _ProgramsLink(source, preamble, entry_point)
+    channel.reply(wire.READY)
+    link.serve()

@@ -1,0 +1,69 @@
+"""The job that runs test code in the program's own process, where the program could cheat it."""
+
+import sys
+from collections.abc import Collection
+from types import ModuleType
+from typing import Any
+
+from evalharness.languages.python.confined.program import (
+    FILENAME,
+    MODULE,
+    describe,
+    find_function,
+    load_module,
+    prepare,
+)
+from evalharness.sandbox.confined import wire
+
+from .. import frames
+from ..boundary.proxies import TESTS
+from .instrumenting import CHECKS
+from .session import Plan, Session, show_source
+
+
+class _OneProcess(Session):
+    defers_imports = False
+
+    def load(self, source: str, preamble: str) -> None:
+        plan = self.plan
+        self.scope = load_module(source, preamble)
+        if plan.entry_point:
+            name = plan.entry_point.rpartition(".")[2]
+            self.scope[name] = find_function(self.scope, plan.entry_point)
+        self.module = sys.modules[MODULE]
+        if plan.imports_solution:
+            self.module = sys.modules[TESTS] = ModuleType(TESTS)
+            vars(self.module).update((n, self.scope[n]) for n in plan.names if n in self.scope)
+        vars(self.module)[CHECKS] = self.checks
+        self.checks.uses = 1
+        if "inspect" in plan.source:
+            show_source(FILENAME, source)
+            self.scope["__file__"] = FILENAME
+
+    def candidate(self) -> Any:
+        return find_function(self.scope, self.plan.entry_point or self.plan.names[0])
+
+    def programs_failure(self, error: BaseException) -> bytes | None:
+        trace = whole = error.__traceback__
+        while trace and trace.tb_frame.f_code.co_filename != FILENAME:
+            trace = trace.tb_next
+        if not trace or isinstance(error, AssertionError):
+            return None
+        failure = describe(error)
+        error.__traceback__ = whole
+        return failure
+
+
+def run_with_tests(
+    channel: wire.Channel, source: str, preamble: str, libraries: Collection[str] | None, plan: Plan
+) -> None:
+    prepare("\n".join([preamble, source, plan.source]), libraries)
+    session = _OneProcess(channel, plan)
+    channel.reply(wire.READY)
+    channel.reply(frames.REACHED)
+    try:
+        session.load(source, preamble)
+    except BaseException as error:
+        session.end(frames.FATAL, describe(error))
+    session.run()
+    channel.reply(wire.READY)

@@ -1,0 +1,142 @@
+"""Real pytest, on a module that is only in memory: a file would show the program what is expected."""
+
+import os
+import sys
+from collections.abc import Container, Mapping
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from .with_unittest import SKIPPED
+
+if TYPE_CHECKING:
+    from .session import Session
+
+UNUSED_PLUGINS = """
+    assertion cacheprovider doctest faulthandler junitxml pastebin setuponly
+    setupplan stepwise terminal terminalprogress threadexception unraisableexception
+"""
+# It reads no configuration, conftest.py or plug-in, since the program could have written one.
+OPTIONS = ["--config-file", os.devnull, "--noconftest", "--capture=no", "--rootdir=/"]
+OPTIONS += [f"-pno:{name}" for name in UNUSED_PLUGINS.split()]
+
+
+def tests_in(defined: Mapping[str, Any]) -> set[str]:
+    """The names that pytest may collect."""
+    return {
+        name
+        for name, value in defined.items()
+        if (name.startswith("test") and type(value) is FunctionType)
+        or (
+            name.startswith("Test")
+            and isinstance(value, type)
+            and any(member.startswith(("test", "Test")) for member in type.__dir__(value))
+        )
+    }
+
+
+def take_over_runs(session: "Session") -> None:
+    """A text that calls `pytest.main` may ignore the result. We run its tests after the text."""
+    if "pytest" in session.plan.source:
+        try:
+            import pytest
+        except ImportError:
+            return
+        pytest.main = lambda *_, **__: pytest.ExitCode.OK  # type: ignore[assignment]
+
+
+def run(session: "Session", names: Container[str]) -> None:
+    try:
+        import pytest
+        from _pytest.config import main
+    except ImportError:
+        session.refuse("a library is missing (pytest)")
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    plugin = _Plugin(session, names)
+    status = main([*OPTIONS], plugins=[plugin])
+    if status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
+        plugin.left = plugin.left or ["pytest"] * (status != pytest.ExitCode.TESTS_FAILED)
+    for name in plugin.left:
+        session.report(name, plugin.error or AssertionError("pytest did not run it to its end"))
+
+
+class _Plugin:
+    def __init__(self, session: "Session", names: Container[str]) -> None:
+        self.session = session
+        self.names = names
+        self.left: list[str] = []
+        self.error: BaseException | None = None
+        self.raised: BaseException | None = None
+        self.is_skipped = self.is_marked = False
+        self.uses = 0
+
+    def pytest_collection(self, session: Any) -> bool:
+        import pytest
+
+        module = self.session.module
+
+        class InMemory(pytest.Module):
+            def _getobj(self) -> Any:
+                return module
+
+        self.file = InMemory.from_parent(session, path=session.path / "test_solution.py")
+        items = [item for item in session.genitems(self.file)]
+        session.items = [item for item in items if not self.session.is_done(_name(item))]
+        session.testscollected = len(session.items)
+        self.left = [*map(_name, session.items)]
+        self.session.announce(self.left)
+        return True
+
+    def pytest_pycollect_makeitem(self, collector: Any, name: str) -> list[Any] | None:
+        return [] if collector is self.file and name not in self.names else None
+
+    def pytest_exception_interact(self, call: Any) -> None:
+        if call.when == "collect":
+            self.error = call.excinfo.value
+
+    def pytest_internalerror(self, excinfo: Any) -> None:
+        self.error = excinfo.value
+
+    def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
+        self.error = self.error or excinfo.value
+
+    def pytest_pyfunc_call(self, pyfuncitem: Any) -> None:
+        """In place of pytest-asyncio."""
+        if sys.modules["inspect"].iscoroutinefunction(test := pyfuncitem.obj):
+            import asyncio
+
+            pyfuncitem.obj = lambda **fixtures: asyncio.run(test(**fixtures))
+
+    def pytest_runtest_logstart(self) -> None:
+        self.uses = self.phase_uses = self.session.checks.uses
+
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> None:
+        noted = getattr(item, "_excinfo", None)  # where a unittest case's errors are kept
+        excinfo = noted[0] if noted else call.excinfo
+        self.raised = excinfo.value if excinfo else None
+        marks = {mark.name for mark in item.iter_markers()}
+        skips = {"skip", "skipif"} if call.when == "setup" else set()
+        method = getattr(item.cls, item.name, None)
+        self.is_marked = bool(marks & {"xfail", *skips}) or any(
+            getattr(part, f"__unittest_{what}__", False)
+            for part in (item.cls, method)
+            for what in ("skip", "expecting_failure")
+        )
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        session = self.session
+        if report.failed:
+            self.error = self.error or self.raised or AssertionError(report.longreprtext)
+        elif report.skipped:
+            self.is_skipped = True
+            if not (self.is_marked or session.may_skip(self.raised, self.phase_uses)):
+                self.error = self.error or AssertionError(f"{SKIPPED} ({self.raised})")
+        self.phase_uses = session.checks.uses
+
+    def pytest_runtest_logfinish(self) -> None:
+        self.session.refuse_if_own_fault(self.error, self.uses)
+        self.session.report(self.left.pop(0), self.error, self.is_skipped)
+        self.error, self.is_skipped = None, False
+
+
+def _name(item: Any) -> str:
+    return str(item.nodeid.partition("::")[2])
