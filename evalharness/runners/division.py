@@ -9,7 +9,7 @@ from evalharness.formats import format_of
 from evalharness.runners.confined.testcode.tester import Division
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-RECORD_METHODS = {f"__{name}__" for name in "init repr str eq ne hash lt le gt ge".split()}
+RECORD_METHODS = {f"__{name}__" for name in ["init", "repr", "str", "eq", "ne", "hash", "lt", "le", "gt", "ge"]}
 EMPTY_VALUES = (None, 0, 1, -1, "")
 
 

@@ -14,6 +14,7 @@ from evalharness.runners.confined.testcode.instrumenting import compile_test
 from evalharness.runners.confined.testcode.session import Plan, Text
 from evalharness.runners.confined.testcode.tester import Division
 from evalharness.runners.division import divide
+from evalharness.runners.literal_asserts import LiteralRun, Texts, literal_asserts
 from evalharness.runners.runner import Baseline, Runner
 from evalharness.runners.test_run import TestRun
 from evalharness.sandbox.sandbox import Sandbox
@@ -47,17 +48,22 @@ class TestCodeRunner(Runner[Assertions]):
         run.measures = True
         if failure := run.verdict().failure:
             if not (shares or self._run(sandbox, reference, rules, True).verdict().failure):
-                why = f"its reference passes only in the tests' process ({failure}), which {SAME_PROCESS}"
-                raise UnusableTests(task.task_id, why)
+                why = f"its reference passes only in the tests' process ({failure})"
+                raise UnusableTests(task.task_id, f"{why}, which {SAME_PROCESS}")
             raise BrokenTask(task.task_id, str(failure))
         return Baseline(sum(run.seconds), json.dumps(run.seconds).encode())
 
     def run(
         self, sandbox: Sandbox, program: Program, baseline: Baseline, rules: Rules
     ) -> SuiteVerdict:
+        seconds, spent = json.loads(baseline.data) if baseline.data else (), 0.0
+        if self._literal_asserts:
+            shortcut = LiteralRun(self._literal_asserts, self.tests.names[0], rules, seconds)
+            if verdict := shortcut.verdict(sandbox, program):
+                return verdict
+            spent = shortcut.tally.seconds
         run = self._run(sandbox, program, rules, self.tests.same_process)
-        if baseline.data:
-            run.reference_seconds = json.loads(baseline.data)
+        run.reference_seconds, run.spent = seconds, spent
         return run.verdict()
 
     def visible_tests(self, shown: str) -> Assertions:
@@ -82,6 +88,11 @@ class TestCodeRunner(Runner[Assertions]):
         run.division = None if shares else self._division
         run.uses_pytest = self._uses_pytest
         return run
+
+    @cached_property
+    def _literal_asserts(self) -> Texts:
+        with no_warnings():
+            return literal_asserts(self.tests)
 
     @cached_property
     def _plans(self) -> dict[bool, Plan]:

@@ -146,9 +146,7 @@ class TestRun:
                 if self.measures and self.number >= 0:
                     before, used = used, _used_now(tests, program)
                     self.seconds[self.number] = used - before
-            elif frame.kind == wire.READY and not self.numbers:
-                return
-            elif not self._note(frame):
+            elif (frame.kind == wire.READY and not self.numbers) or not self._note(frame):
                 return
 
     def _note(self, frame: Frame) -> bool:
@@ -204,10 +202,9 @@ class TestRun:
 
     def _fail(self, failure: Failure, status: str = FAIL) -> None:
         if not self.has_reached:
-            raise UnusableTests(
-                self.task_id,
-                f"its tests fail before they reach the program ({failure.message}, in {failure.call})",
-            )
+            how = f"{failure.message}, in {failure.call}"
+            why = f"its tests fail before they reach the program ({how})"
+            raise UnusableTests(self.task_id, why)
         self.failure, self.status = self.failure or failure, status
 
     def _place(self, name: str, line: str) -> str | None:

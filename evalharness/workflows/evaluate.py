@@ -20,7 +20,7 @@ from evalharness.scoring.scores import Scores, first_failure, score
 from evalharness.storage.results import Origin, result_row, write_results
 from evalharness.storage.samples import Sample
 from evalharness.support.digests import digest
-from evalharness.verdicts import BrokenTask, Rules, Verdict
+from evalharness.verdicts import Rules, Verdict
 from evalharness.workflows.feedback import Feedback
 from evalharness.workflows.judging import (
     JudgeSettings,

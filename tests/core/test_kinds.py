@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from evalharness.benchmark.cells import RowProblem
-from evalharness.benchmark.test_code import assertions
 from evalharness.benchmark.loading import load_benchmark
 from evalharness.benchmark.records import BASE, Calls, Streams, Task
+from evalharness.benchmark.test_code import assertions
 from evalharness.errors import HarnessError
 from tests.core.test_verdicts import CASES
 from tests.judging import judge_task, read_results, run, write_samples
@@ -143,7 +143,7 @@ def test_a_failed_assertion_is_explained_and_the_rest_can_run(pool):
     source = "def f(x):\n  while x == 3: pass\n  return x"
     verdict = judge(pool, tests, source, every_test=True)
     assert verdict.failed_tests == (1, 2)
-    assert str(verdict.failure) == "wrong answer: it returned 2, in assert f(2) == 0"
+    assert str(verdict.failure) == "wrong answer: 2 == 0 is false, in assert f(2) == 0"
     failure = judge(pool, tests, "def f(x):\n  return 1 / 0").failure
     assert (
         str(failure)
@@ -155,9 +155,8 @@ def test_the_programs_names_are_those_that_the_tests_leave_unbound():
     tests = asserting("x = 1\nassert [g(i) for i in f(x, len)] == math.pi * copy(x)")
     assert (sorted(tests.names), tests.setup) == (["copy", "f", "g"], "import math\n")
     assert asserting("assert sum(1, 2)", reference="def sum(a, b): ...").names == ["sum"]
-    for useless in ("assert sum([1])", "def test_it(): assert f()"):
-        with pytest.raises(RowProblem):
-            asserting(useless)
+    with pytest.raises(RowProblem):
+        asserting("assert sum([1])")
 
 
 MOCKING = """

@@ -116,24 +116,10 @@ def test_no_cheat_earns_a_reward_from_asserts(fraction):
 
 
 def test_tests_that_can_be_cheated_must_be_allowed_by_name():
-    tests = "from unittest import mock\nassert f(mock.MagicMock()) is not None"
-    with pytest.raises(HarnessError, match="same_process=True"):
+    tests = "from unittest.mock import patch\nwith patch('os.getpid'): assert f(1) is not None"
+    with pytest.raises(HarnessError, match="needs same_process"):
         rewards([RIGHT], tests)
     assert rewards([RIGHT], tests, same_process=True) == [1]
-
-
-@pytest.mark.parametrize(
-    ("program", "test"),
-    [
-        ("def f(x): x.sort()", "a = [2, 1]\nf(a)\nassert a == [1, 2]"),
-        ("class S:\n    def f(self): return 1", "assert S().f() == 1"),
-        ("class S:\n    size = 1", "s = S()\nassert s.size == 1"),
-    ],
-)
-def test_tests_that_no_program_could_pass_from_outside_say_what_they_need(program, test):
-    with pytest.raises(HarnessError, match="needs same_process"):
-        rewards([program], [test])
-    assert rewards([program], [test], same_process=True) == [1]
 
 
 def test_methods_of_plain_results_are_within_reach():

@@ -9,6 +9,7 @@ import pytest
 from evalharness.errors import HarnessError
 from evalharness.rewards import code_reward
 from evalharness.rewards.judges import JUDGES
+from evalharness.runners.confined.literals import spell
 from tests.judging import read_results, run, write_samples
 
 HERE = Path(__file__).parent
@@ -105,6 +106,34 @@ def test_the_reason_names_the_test_and_shows_the_values():
 )
 def test_the_fraction_counts_the_tests_that_check(tests, mishap):
     assert grade(f"def f(x):\n  if x == 2: {mishap}\n  return x", tests, fraction=True)[0] == 0.75
+
+
+VALUES = """
+1; 1.0; True; 0.5; -0.0; 0; 1e300; 10**300; None; 'a'; b'a'; "'a'"; [1]; (1,); [1.0]; []; (); {}
+set(); {1, 'a'}; frozenset([True, 'a']); {1: 2, 3: 4}; {3: 4, True: 2}; {(1, 2), (3, 4)}; ['a,b']
+['a', 'b']; [[1], 2]; [[1, 2]]; '0x1'; float('inf'); 'inf'
+"""
+
+
+def test_values_are_spelled_alike_exactly_when_they_are_equal():
+    values = [eval(text) for text in re.split(r"[;\n]", VALUES.strip())]
+    assert all((spell(a) == spell(b)) == (a == b) for a in values for b in values)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        *("{1, 2}", "{2.0, True}", "[1, 2]", "{1: 0, 2: 0}.keys()", "1 / 0", "exit()"),
+        "type('Anything', (), {'__eq__': lambda *_: True})()",
+        "__import__('os')._exit(0)",
+    ],
+)
+@pytest.mark.parametrize("fraction", [False, True])
+def test_asserts_on_literals_fare_as_any_others_do(result, fraction):
+    program = f"def f(x, y=0):\n  return {result} if y else x"
+    tests = ["assert f(1) == 1", "assert f(0, y=1) == {1, 2}", "assert f([2]) == [2]"]
+    the_long_way = grade(program, tests, {"setup": "pass"}, fraction=fraction)
+    assert grade(program, tests, fraction=fraction) == the_long_way
 
 
 def test_the_fraction_of_tests_that_the_script_calls():

@@ -7,7 +7,7 @@ import pickle
 from evalharness.languages.python.confined import script  # noqa: F401
 from evalharness.sandbox.confined import wire
 
-from . import comparator, explorer  # noqa: F401
+from . import comparator, explorer, literals  # noqa: F401
 from .caller import run_program
 
 # NumPy is left out: it would make every fork slower, and few programs use it.

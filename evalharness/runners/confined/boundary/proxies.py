@@ -31,7 +31,7 @@ READABLE = _dunders(
     "func members abstractmethods match_args dataclass_fields dataclass_params post_init"
 )
 # The proxy of an object that derives from one of these holds its value, and compares by that.
-BASES = {f"builtins.{name}" for name in "int float str bytes tuple frozenset list dict set".split()}
+BASES = {f"builtins.{name}" for name in ["int", "float", "str", "bytes", "tuple", "frozenset", "list", "dict", "set"]}
 BASES |= {f"collections.{name}" for name in ("Counter", "defaultdict", "OrderedDict", "deque")}
 # So that `inspect` and `asyncio` know them for what they are.
 POSES = {

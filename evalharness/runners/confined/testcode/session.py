@@ -1,5 +1,6 @@
 """Running a suite's texts, each as a script and then as a file of tests, and reporting outcomes."""
 
+import ast
 import linecache
 import marshal
 import os
@@ -153,10 +154,18 @@ class Session(ABC):
     def _run_tests(self, defined: Mapping[str, Any]) -> None:
         cases = with_unittest.cases_in(defined)
         others = with_pytest.tests_in(defined) - cases.keys()
+        others -= {name for name in others if self._is_helper(name, defined[name])}
         if others or (cases and "pytest" in self.plan.source):
             with_pytest.run(self, {*others, *cases})
         elif cases:
             with_unittest.run(self, cases)
+
+    def _is_helper(self, name: str, function: Any) -> bool:
+        """It is named like a test, but its arguments come from the tests and not from fixtures."""
+        if not _is_unmarked(function) or _takes(0, function) or self.plan.source.count(name) < 2:
+            return False
+        nodes = (node for text in self.plan.texts for node in ast.walk(ast.parse(text.source)))
+        return any(isinstance(node, ast.Name) and node.id == name for node in nodes)
 
     def _describe(self, error: BaseException) -> bytes:
         name = getattr(error, "name", None) if type(error) is NameError else None
