@@ -280,3 +280,4 @@ def _(done):
     scores("starter", results, TWO_STARTERS)(done)
     assert "MULTI-TURN SCORE: up to 3 turns" in done.stdout
     assert re.findall(r"After turn (\d): base 1.000", done.stdout) == ["1", "2", "3"]
+expect("print(reward([PROGRAM], tests=[TESTS]))", prints(str([2 / 3])))

@@ -1,6 +1,6 @@
 """From test code to a suite, and to the names that it takes from the program.
 
-Whether tests check anything, and whether they can run across the boundary, is found by running them.
+Only running the tests shows whether they check anything, and whether they can cross the boundary.
 """
 
 import ast

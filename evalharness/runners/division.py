@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from evalharness.benchmark.records import Assertions, Task
 from evalharness.formats import format_of
+from evalharness.runners.confined.boundary.proxies import COMPARISONS
 from evalharness.runners.confined.testcode.tester import Division
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-RECORD_METHODS = {f"__{name}__" for name in ["init", "repr", "str", "eq", "ne", "hash", "lt", "le", "gt", "ge"]}
+RECORD_METHODS = {"__init__", "__repr__", "__str__", "__hash__", *COMPARISONS}
 EMPTY_VALUES = (None, 0, 1, -1, "")
 
 

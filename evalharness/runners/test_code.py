@@ -72,7 +72,7 @@ class TestCodeRunner(Runner[Assertions]):
         return replace(self.tests, inputs=code, setup=self.tests.setup if code else "")
 
     def _try_without_program(self, sandbox: Sandbox, rules: Rules) -> None:
-        """Only across the boundary does it show whether tests fail before they reach the program."""
+        """Only across the boundary does it show that tests fail before they reach the program."""
         empty = (shape := format_of(self.task)).program(shape.empty_answer(self.task), self.task)
         try:
             self._run(sandbox, empty, replace(rules, every_test=True), False).verdict()

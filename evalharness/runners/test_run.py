@@ -101,8 +101,8 @@ class TestRun:
             stack.callback(program.close)
         else:
             job.update(entry_point=plan.entry_point)
-            code = {"plan": plan, "division": self.division}
-            code["shown"] = job["source"] if "inspect" in plan.source else ""
+            shown = job["source"] if "inspect" in plan.source else ""
+            code = {"plan": plan, "division": self.division, "shown": shown}
             tests, program = sandbox.start_pair(
                 policy, (tester.run_tester, code), (run_callee, job)
             )

@@ -32,8 +32,10 @@ def act(held, step, at, other, number):
         held.append(target.link) if step == "take" else setattr(target, "link", value)
     elif step == "take":
         held.append(target[number] if is_mapping else target[-1])
+    elif step == "remove" and kind == "set":
+        target.discard(number)
     elif step == "remove":
-        target.pop(number) if is_mapping else target.discard(number) if kind == "set" else target.pop()
+        target.pop(number) if is_mapping else target.pop()
     elif kind == "set":
         target.add(number)
     elif step == "number":
@@ -68,7 +70,8 @@ def shape(value, seen):
         return [value is each for each in seen].index(True)
     seen.append(value)
     if kind in ("dict", "set"):
-        return kind, [(k, kind == "dict" and shape(value[k], seen)) for k in (sorted, list)[kind == "dict"](value)]
+        keys = list(value) if kind == "dict" else sorted(value)
+        return kind, [(k, kind == "dict" and shape(value[k], seen)) for k in keys]
     return kind, [shape(item, seen) for item in (value if kind == "list" else [value.link])]
 
 def play(moves):

@@ -144,7 +144,7 @@ def test_stored_results_keep_their_benchmarks_digests(shared):
     """Or `compare` would say that the tests of two runs differ."""
     digests = {
         "humaneval-original": "3f50b425f7d850f715c916378d22b936",
-        "mbpp-original": "74a19b816e1d591f49076202912e3756",
+        "mbpp-original": "54f6d5277549048790bd6cb4847fd720",
         "cruxeval-input": "74a0280fbdd6992727bcee4f955aeefd",
         "cruxeval-output": "a255929c0cea58b646f09ee699a8b669",
         "bigcodebench-complete": "8aa94e643c3c7901dda7a9a18d4dca32",

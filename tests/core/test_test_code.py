@@ -82,13 +82,15 @@ def test_what_cannot_be_judged_is_refused_by_name(why, program, tests):
 
 
 def test_the_reason_names_the_test_and_shows_the_values():
-    tests = "import pytest\n@pytest.mark.parametrize('x', [0, 3])\ndef test_it(x):\n  assert f(x) == 2 * x"
+    tests = "import pytest\n@pytest.mark.parametrize('x', [0, 3])\n"
+    tests += "def test_it(x):\n  assert f(x) == 2 * x"
     assert grade("def f(x): return x", tests) == (
         0,
         "wrong answer: 3 == 6 is false, in test_it[3]: assert f(x) == 2 * x",
     )
     assert grade("def f(x):\n  return 1 / x", tests)[1] == (
-        "exception at line 2: ZeroDivisionError: division by zero, in test_it[0]: assert f(x) == 2 * x"
+        "exception at line 2: ZeroDivisionError: division by zero, "
+        "in test_it[0]: assert f(x) == 2 * x"
     )
 
 
@@ -96,7 +98,8 @@ def test_the_reason_names_the_test_and_shows_the_values():
 @pytest.mark.parametrize(
     "tests",
     [
-        "import pytest\n@pytest.mark.parametrize('x', [1, 2, 3, 4])\ndef test_it(x): assert f(x) == x\n"
+        "import pytest\n@pytest.mark.parametrize('x', [1, 2, 3, 4])\n"
+        "def test_it(x): assert f(x) == x\n"
         "def test_nothing(): f(1)",
         "import unittest\nclass T(unittest.TestCase):\n"
         + "".join(f" def test_{n}(s): s.assertEqual(f({n}), {n})\n" for n in range(1, 5)),
@@ -159,7 +162,8 @@ def test_a_cell_reads_the_same_however_it_was_saved(cell):
 
 
 def test_extraction_keeps_what_the_tests_use_beside_the_entry_point():
-    answer = "```python\ndef encode(s): return s[::-1]\n```\nAnd:\n```python\nSTEP = -1\ndef decode(s): return s[::STEP]\nprint(decode(input()))\n```"
+    answer = "```python\ndef encode(s): return s[::-1]\n```\nAnd:\n```python\nSTEP = -1\n"
+    answer += "def decode(s): return s[::STEP]\nprint(decode(input()))\n```"
     for tests in (
         "assert decode(encode('ab')) == 'ab'",
         "import solution\nassert solution.decode('ab') == 'ba'",

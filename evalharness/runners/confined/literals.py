@@ -15,7 +15,7 @@ from . import frames
 from .preview import preview
 
 LONGEST_SPELLING = 1 << 19
-BRACKETS = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "<>"}
+BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "<>"}
 
 Arguments = tuple[Sequence[object], Mapping[str, object]]
 

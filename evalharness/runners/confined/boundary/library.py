@@ -1,7 +1,9 @@
 """The standard library's and NumPy's data, taken apart on one side and built on the other."""
 
+import _ast
 import importlib
 import sys
+from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from functools import cache
 from operator import attrgetter
@@ -100,10 +102,9 @@ def _fill_dict(mapping: Any, contents: list[Any]) -> None:
 
 
 def _fill_ordered(mapping: Any, contents: list[Any]) -> None:
-    ordered = known_class("collections.OrderedDict")
-    ordered.clear(mapping)
+    OrderedDict.clear(mapping)
     for key, value in zip(contents[::2], contents[1::2], strict=True):
-        ordered.__setitem__(mapping, key, value)
+        OrderedDict.__setitem__(mapping, key, value)
 
 
 def _refill(key: str, add: str) -> Callable[[Any, list[Any]], None]:
@@ -157,11 +158,9 @@ CONTAINERS = {
     ),
     "collections.Counter": _DICT,
     "collections.defaultdict": _DICT._replace(parts=lambda v: [v.default_factory]),
-    "collections.OrderedDict": Container(
-        _pairs(lambda v: known_class("collections.OrderedDict").items(v)), _fill_ordered, order=2
-    ),
+    "collections.OrderedDict": Container(_pairs(OrderedDict.items), _fill_ordered, order=2),
     "collections.deque": Container(
-        lambda v: [*known_class("collections.deque").__iter__(v)],
+        lambda v: [*deque.__iter__(v)],
         _refill("collections.deque", "extend"),
         lambda v: [(), v.maxlen],
     ),
@@ -178,9 +177,11 @@ CONTAINERS = {
         lambda _, shape, dtype: sys.modules["numpy"].zeros(shape, dtype),
     ),
 }
+_NODES = [name for name, kind in vars(_ast).items() if isinstance(kind, type) and name[0] != "_"]
+CONTAINERS |= {f"ast.{name}": INSTANCE._replace(build=_ast.AST.__new__) for name in _NODES}
 _SIMPLE = {"builtins.object", "builtins.bool", "builtins.NoneType", "builtins.type"}
-_UNNAMED = [type(v) for v in (None, ..., NotImplemented, {}.keys(), {}.values(), {}.items())]
-_UNNAMED.append(type(vars(int)))
+_UNNAMED: list[type] = [type(v) for v in (None, ..., NotImplemented, vars(int))]
+_UNNAMED += [type(view(dict[int, int]())) for view in (dict.keys, dict.values, dict.items)]
 
 
 def key_of(kind: type) -> str:

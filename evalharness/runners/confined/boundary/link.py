@@ -5,7 +5,7 @@ import json
 import operator
 import os
 import struct
-from _thread import RLock  # type: ignore[attr-defined]
+from _thread import RLock
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn

@@ -2,7 +2,7 @@
 
 import types
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from .library import CONTAINERS, VALUES, key_of, known_class
 
@@ -31,7 +31,7 @@ READABLE = _dunders(
     "func members abstractmethods match_args dataclass_fields dataclass_params post_init"
 )
 # The proxy of an object that derives from one of these holds its value, and compares by that.
-BASES = {f"builtins.{name}" for name in ["int", "float", "str", "bytes", "tuple", "frozenset", "list", "dict", "set"]}
+BASES = {key_of(kind) for kind in (int, float, str, bytes, tuple, frozenset, list, dict, set)}
 BASES |= {f"collections.{name}" for name in ("Counter", "defaultdict", "OrderedDict", "deque")}
 # So that `inspect` and `asyncio` know them for what they are.
 POSES = {
@@ -46,7 +46,7 @@ POSES = {
     )
 }
 
-link: "Link"  # a process has one
+link = cast("Link", None)  # a process has one, which puts itself here
 
 
 class ProxyClass(type):
@@ -76,7 +76,7 @@ class ProxyClass(type):
 
     # For an enumeration, and a generic class.
     def __iter__(cls) -> Iterator[Any]:
-        return iter(link.ask("list", cls))
+        yield from link.ask("list", cls)
 
     def __len__(cls) -> int:
         return len(link.ask("list", cls))

@@ -103,7 +103,7 @@ class ProgramsSurroundings:
     def __init__(self) -> None:
         self.relays = {"stdout": _Relay(), "stderr": _Relay()}
         for name, relay in self.relays.items():
-            setattr(sys, name, io.TextIOWrapper(relay, "utf-8", write_through=True))  # type: ignore[type-var]
+            setattr(sys, name, io.TextIOWrapper(relay, "utf-8", write_through=True))
 
     def pass_on_output(self) -> None:
         for relay in self.relays.values():

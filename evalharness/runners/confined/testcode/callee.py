@@ -43,7 +43,7 @@ class _ProgramsLink(Link):
         self.scope: dict[str, Any] = {}
         self.twins: dict[str, type] = {}
         self.records: Collection[str] = ()
-        self.operations = OPERATIONS | {
+        self.operations: dict[str, Callable[..., Any]] = OPERATIONS | {
             "adopt": self.surroundings.adopt,
             "load": self._load,
             "look up": self._look_up,

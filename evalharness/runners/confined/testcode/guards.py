@@ -41,6 +41,12 @@ def unpickle_only_data() -> None:
     sys.addaudithook(audit)
 
 
+def forbid(owner: str, name: str, refuse: Callable[[], object]) -> None:
+    from pkgutil import resolve_name
+
+    setattr(resolve_name(owner), name, lambda *_, **__: refuse())
+
+
 @cache
 def literals_in(source: str) -> set[object]:
     return {node.value for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Constant)}

@@ -9,6 +9,7 @@ import importlib
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -35,6 +36,11 @@ CONVENTIONS = {
     "deepcopy": "copy:deepcopy",
     "isclose": "math:isclose",
 }
+# A word that gives each away, what they would call, and why. The boundary would show in the result.
+CANNOT_CROSS = [
+    ("timeit", "timeit:Timer", "timeit", "time the program"),
+    (".stack(", "inspect", "stack", "look at the program's call stack"),
+]
 PATCHABLE = ("input", "open", "print", "setattr")
 
 
@@ -196,7 +202,7 @@ class Tester(Session):
         for name in PATCHABLE:
             del names[name]
         names[CHECKS] = self.checks
-        sys.modules[MODULE] = _Solution(self)
+        sys.modules[MODULE] = _Solution(self)  # type: ignore[assignment]
 
         def is_safe(text: Any) -> bool:
             return not link.has_heard_text or text in guards.literals_in(self.source)
@@ -212,6 +218,9 @@ class Tester(Session):
             guards.unpickle_only_data()
         if "patch" in source or "setattr" in source:
             link.patches.watch_setattr()
+        for word, owner, name, deed in CANNOT_CROSS:
+            if word in source:
+                guards.forbid(owner, name, partial(self.refuse, SAME_PROCESS.format(deed)))
         if "Enum" in source or "ABC" in source:
             recognize_ancestors()
         if shown:

@@ -60,7 +60,7 @@ class TestsLink(Link):
         if not (self._serving or is_simple or library in OWN_MODULES or is_standard(library)):
             self.tester.refuse(SAME_PROCESS.format(f"pass the program a {key_of(type(value))}"))
 
-    def perform(self, operation: str, target: Any, *arguments: Any) -> Any:  # type: ignore[override]
+    def perform(self, operation: str, target: Any, *arguments: Any) -> Any:
         if id(target) in self.exported and operation in OPERATIONS:
             wants_fields = operation == "getattr" and arguments[0] == "__dict__"
             if wants_fields and access.is_allowed("dir", target):

@@ -1,4 +1,4 @@
-"""Real pytest, on a module that is only in memory: a file would show the program what is expected."""
+"""Real pytest, on a module in memory: a file would show the program what is expected."""
 
 import os
 import sys
@@ -41,7 +41,7 @@ def take_over_runs(session: "Session") -> None:
             import pytest
         except ImportError:
             return
-        pytest.main = lambda *_, **__: pytest.ExitCode.OK  # type: ignore[assignment]
+        pytest.main = lambda *_, **__: pytest.ExitCode.OK
 
 
 def run(session: "Session", names: Container[str]) -> None:
@@ -79,7 +79,7 @@ class _Plugin:
                 return module
 
         self.file = InMemory.from_parent(session, path=session.path / "test_solution.py")
-        items = [item for item in session.genitems(self.file)]
+        items = [*session.genitems(self.file)]
         session.items = [item for item in items if not self.session.is_done(_name(item))]
         session.testscollected = len(session.items)
         self.left = [*map(_name, session.items)]
