@@ -78,6 +78,8 @@ class Streams(Tests):
     atol: float = 0.0
     checker: str | None = None
     """As for `Calls`; `args` holds the input."""
+    ignores_exit: bool = field(default=False, repr=False)
+    """Whether only the output counts, if the program gives `sys.exit` another status than 0."""
 
 
 @dataclass(frozen=True)
