@@ -5,6 +5,9 @@ from pathlib import Path
 
 from evalharness.benchmark.loading import load_benchmark, refuse_variant
 from evalharness.benchmark.records import Benchmark
+from evalharness.support.quiet import no_warnings
+
+HARD_SOURCE = {"hub": "bigcode/bigcodebench-hard", "file": "BigCodeBench-Hard.json.gz", "rows": 148}
 
 
 def load(name: str, variant: str | None = None) -> Benchmark:
@@ -12,6 +15,20 @@ def load(name: str, variant: str | None = None) -> Benchmark:
     return load_benchmark(str(Path(__file__).with_name(f"{name}.toml")))
 
 
+def load_hard(split: str, variant: str | None = None) -> Benchmark:
+    """BigCodeBench's card, over the rows of its hard subset."""
+    from evalharness.benchmark.card import read_card
+    from evalharness.benchmark.card_tasks import build_benchmark
+
+    refuse_variant(name := f"bigcodebench-hard-{split}", variant)
+    card = read_card(Path(__file__).with_name(f"bigcodebench-{split}.toml"))
+    source = card.source.model_copy(update=HARD_SOURCE)
+    with no_warnings():
+        return build_benchmark(card.model_copy(update={"name": name, "source": source}))
+
+
+bigcodebench_hard_complete = partial(load_hard, "complete")
+bigcodebench_hard_instruct = partial(load_hard, "instruct")
 bigcodebench_complete = partial(load, "bigcodebench-complete")
 bigcodebench_instruct = partial(load, "bigcodebench-instruct")
 humaneval_original = partial(load, "humaneval-original")

@@ -1,6 +1,6 @@
-"""LiveCodeBench's code generation (the lite set, release 6): contest problems, each with its date.
+"""LiveCodeBench's code generation (the lite set): contest problems, each with its date.
 
-A card that extends it can filter on `contest_date`, `difficulty` and `platform`.
+The prompts are its own (MIT licence). Each release is the one before, and one more file.
 """
 
 import base64
@@ -8,64 +8,52 @@ import hashlib
 import json
 import pickletools
 import zlib
-from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from decimal import Decimal
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 from evalharness.benchmark.card_tasks import digest_of
-from evalharness.benchmark.card_tests import AS_JSON
+from evalharness.benchmark.contests import CONTEST_PREAMBLE
 from evalharness.benchmark.download import check_may_download
+from evalharness.benchmark.exact_checkers import SAME_NUMBERS, SAME_VALUE
 from evalharness.benchmark.loading import refuse_variant
+from evalharness.benchmark.protocol import Protocol
 from evalharness.benchmark.records import BASE, SCRIPT, Benchmark, Calls, Streams, Task, Tests
-from evalharness.benchmark.rows import Row, file_rows, users_file
+from evalharness.benchmark.rows import Row, users_file
+from evalharness.benchmark.stored_tests import Line, Sides, StoredSide, StoredTests, located_rows
 from evalharness.errors import HarnessError, InputError
 
 HUB = "livecodebench/code_generation_lite"
 FILES = ["test.jsonl", *(f"test{number}.jsonl" for number in range(2, 7))]
+SIZES = [0, 400, 511, 612, 713, 880, 1055]  # by release
+TEST_COLUMNS = ("public_test_cases", "private_test_cases")
+FACTS = ("contest_date", "contest_id", "difficulty", "platform", "question_title")
 SECONDS = 6
 MAX_UNPACKED = 1 << 30
 TEXT_OPCODES = {"BINUNICODE", "BINUNICODE8", "SHORT_BINUNICODE"}
 FRAMING_OPCODES = {"PROTO", "FRAME", "MEMOIZE", "BINPUT", "STOP"}
 
-# Its own runner imports these for every program, and the starter code counts on that.
-EVERYTHING_OF = [
-    "string",
-    "re",
-    "datetime",
-    "collections",
-    "heapq",
-    "bisect",
-    "copy",
-    "math",
-    "random",
-    "statistics",
-    "itertools",
-    "functools",
-    "operator",
-    "io",
-    "sys",
-    "json",
-    "builtins",
-    "typing",
-]
-PREAMBLE = "".join(f"from {name} import *\n" for name in EVERYTHING_OF) + (
-    f"import {', '.join(EVERYTHING_OF)}\nsys.setrecursionlimit(50000)\n"
+PROTOCOL = Protocol(
+    system_prompt="You are an expert Python programmer. You will be given a question (problem "
+    "specification) and will generate a correct Python program that matches the specification and "
+    "passes all tests.",
+    max_new_tokens=2000,
+    base_stops=("### Question",),
 )
-SAME_NUMBERS = """
-from decimal import Decimal
-
-def check(args, actual, expected):
-    ours, theirs = actual.strip().split("\\n"), expected.strip().split("\\n")
-    return len(ours) == len(theirs) and all(
-        a.strip() == e.strip() or [*map(Decimal, a.split())] == [*map(Decimal, e.split())]
-        for a, e in zip(ours, theirs)
-    )
-"""
+QUESTION = (
+    "### Question:\n{statement}\n\n### Format: {request}\n```python\n{code}\n```\n\n"
+    "### Answer: (use the provided format with backticks)\n\n"
+)
 ASK_METHOD = (
-    "Complete this starter code, and give it whole in a markdown code block:\n```python\n{}\n```\n"
+    "You will use the following starter code to write the solution to the problem and enclose "
+    "your code within delimiters."
 )
 ASK_SCRIPT = (
-    "Write a Python program that reads standard input and prints the answer, and give it in a "
-    "markdown code block.\n"
+    "Read the inputs from stdin solve the problem and write the answer to stdout (do not directly "
+    "test on the sample inputs). Enclose your code within delimiters as follows. Ensure that when "
+    "the python program runs, it reads the inputs, runs the algorithm and writes output to STDOUT."
 )
 
 
@@ -81,63 +69,82 @@ def unpack(packed: str) -> list[dict[str, str]]:
     return list(json.loads(str(texts[0])))
 
 
-class PackedSuites(Mapping[str, Tests]):
-    """Unpacked on use: all of them together would take tens of gigabytes."""
-
-    def __init__(self, row: Row, is_call: bool) -> None:
-        self.task_id = row["question_id"]
-        self.packed = (row["public_test_cases"], row["private_test_cases"])
-        self.is_call = is_call
-
-    def __getitem__(self, name: str) -> Tests:
-        if name != BASE:
-            raise KeyError(name)
-        try:
-            tests = [test for packed in self.packed for test in unpack(packed)]
-            inputs, outputs = ([test[side] for test in tests] for side in ("input", "output"))
-            if not self.is_call:
-                return Streams(inputs, outputs, checker=SAME_NUMBERS)
-            args = [[json.loads(line) for line in text.split("\n")] for text in inputs]
-            checker = AS_JSON.format(wrapped=False)
-            return Calls(args, checker=checker, outputs=[json.loads(text) for text in outputs])
-        except (KeyError, TypeError, ValueError, zlib.error) as error:
-            raise InputError(f"The tests of {self.task_id} cannot be read: {error!r}") from error
-
-    def __iter__(self) -> Iterator[str]:
-        return iter([BASE])
-
-    def __len__(self) -> int:
-        return 1
-
-    def __repr__(self) -> str:
-        return hashlib.sha256("".join(self.packed).encode()).hexdigest()
+def read_tests(line: bytes) -> Sides:
+    return _tests_in(json.loads(line))
 
 
-def make_task(row: Row) -> Task:
-    method = json.loads(row["metadata"] or "{}").get("func_name")
-    request = ASK_METHOD.format(row["starter_code"]) if method else ASK_SCRIPT
+def _tests_in(row: Row) -> Sides:
+    try:
+        tests = [test for column in TEST_COLUMNS for test in unpack(row[column])]
+        inputs, outputs = ([test[side] for test in tests] for side in ("input", "output"))
+        if not _method(row):
+            return [text.replace("\r\n", "\n") for text in inputs], outputs
+        return [[*map(_value, text.split("\n"))] for text in inputs], [*map(_value, outputs)]
+    except (AttributeError, KeyError, TypeError, ValueError, zlib.error) as error:
+        raise InputError(f"The tests of {row['question_id']} cannot be read: {error!r}") from error
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:  # int() refuses thousands of digits
+        return json.loads(text, parse_int=lambda digits: int(Decimal(digits)))
+
+
+def _method(row: Row) -> str | None:
+    name: str | None = json.loads(row["metadata"] or "{}").get("func_name")
+    return name
+
+
+def make_task(row: Row, line: Line) -> Task:
+    checksum = hashlib.sha256()
+    for column in TEST_COLUMNS:
+        checksum.update(row[column].encode())
+    is_empty = not unpack(row[TEST_COLUMNS[0]]) and not _tests_in(row)[0]
+    stored = StoredTests(line, read_tests, checksum.hexdigest(), is_empty)
+    inputs, outputs = StoredSide(stored, 0), StoredSide(stored, 1)
+    method, starter = _method(row), row["starter_code"]
+    tests: Tests = (
+        Calls(inputs, checker=SAME_VALUE, outputs=outputs)
+        if method
+        else Streams(inputs, outputs, checker=SAME_NUMBERS, ignores_exit=True)
+    )
     return Task(
         row["question_id"],
         prompt="",
         entry_point=f"Solution.{method}" if method else "",
         reference="",
-        suites=PackedSuites(row, bool(method)),
-        question=f"{row['question_content']}\n\n{request}",
-        preamble=PREAMBLE,
+        suites={BASE: tests},
+        question=QUESTION.format(
+            statement=row["question_content"],
+            request=ASK_METHOD if starter else ASK_SCRIPT,
+            code=starter or "# YOUR CODE HERE",
+        ),
+        preamble=CONTEST_PREAMBLE,
         answer_format=SCRIPT,
-        facts={key: row[key] for key in ("contest_date", "difficulty", "platform")},
+        facts={key: row[key] for key in FACTS if key in row},
     )
 
 
-def _files() -> list[Path]:
+@lru_cache(maxsize=len(FILES))
+def _tasks_in(path: Path, version: object) -> list[Task]:
+    """Releases share their files, which take seconds to read. `version` tells a changed one."""
+    try:
+        return [make_task(row, line) for row, line in located_rows(path)]
+    except (AttributeError, KeyError, TypeError, ValueError, zlib.error) as error:
+        raise InputError(f"{path} has a row that is not LiveCodeBench's: {error!r}") from error
+
+
+def _files(release: int) -> list[Path | None]:
     """Its hub repository has a loading script, which `datasets` no longer runs."""
-    if own := [path for name in FILES if (path := users_file(f"livecodebench/{name}"))]:
+    names = FILES[:release]
+    if any(own := [users_file(f"livecodebench/{name}") for name in names]):
         return own
     check_may_download(f"livecodebench/{FILES[0]}")
     try:
         from huggingface_hub import hf_hub_download
 
-        return [Path(hf_hub_download(HUB, name, repo_type="dataset")) for name in FILES]
+        return [Path(hf_hub_download(HUB, name, repo_type="dataset")) for name in names]
     except Exception as error:  # a missing extra, the network, or the hub
         raise HarnessError(
             f"Cannot download {HUB}, which needs the extra 'datasets' ({error}). Or put its files "
@@ -145,9 +152,26 @@ def _files() -> list[Path]:
         ) from error
 
 
-def load(variant: str | None = None) -> Benchmark:
-    refuse_variant("livecodebench", variant)
-    tasks = {row["question_id"]: make_task(row) for path in _files() for row in file_rows(path)}
-    return Benchmark(
-        "livecodebench", digest_of(tasks), tasks, test_seconds=SECONDS, suite_seconds=100 * SECONDS
-    )
+def load_release(name: str, release: int, variant: str | None = None) -> Benchmark:
+    refuse_variant(name, variant)
+    tasks: dict[str, Task] = {}
+    for path, start in zip(_files(release), SIZES, strict=False):
+        if path:  # a file may have the later ones joined to it
+            status = path.stat()
+            found = _tasks_in(path, (status.st_size, status.st_mtime_ns))
+            tasks |= {task.task_id: task for task in found[: SIZES[release] - start]}
+    if not tasks:
+        raise InputError(f"The files of {name} hold no task.")
+    benchmark = Benchmark(
+        name,
+        digest_of(tasks),
+        tasks,
+        test_seconds=SECONDS,
+        protocol=PROTOCOL,
+        absent_tasks=max(0, SIZES[release] - len(tasks)),
+    ).as_official(n_samples=10, temperature=0.2, needs_chat=True)
+    return replace(benchmark, suite_seconds=100 * SECONDS)  # officially, only each test has a limit
+
+
+load = partial(load_release, "livecodebench", 6)
+v1, v2, v3, v4, v5, v6 = (partial(load_release, f"livecodebench-v{n}", n) for n in range(1, 7))

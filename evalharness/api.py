@@ -99,7 +99,7 @@ def score_results(
     if min(k, default=0) < 1:
         raise InputError("k must hold numbers from 1 up.")
     scores = score(list(tasks.values()), k)
-    is_partial = len(tasks) < len(benchmark.tasks)
+    is_partial = len(tasks) < len(benchmark.tasks) + benchmark.absent_tasks
     return Score(scores.pass_at_k, scores.intervals, scores.failures, is_partial)
 
 

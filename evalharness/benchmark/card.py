@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from evalharness.errors import InputError
-from evalharness.support.options import MemoryBytes, Positive
+from evalharness.support.options import Count, MemoryBytes, NotNegative, Positive
 from evalharness.support.validation import Table, checked, read_toml
 
 FORMAT_VERSION = 1
@@ -21,6 +21,8 @@ class Source(Table):
     split: str = "test"
     file: str = ""
     """What is looked for in EVALHARNESS_DATA before the hub is asked."""
+    rows: Count | None = None
+    """How many the release has, so that a file with fewer gives a partial score."""
 
 
 class TaskTemplates(Table):
@@ -53,6 +55,17 @@ class Prompting(Table):
     stops: list[Annotated[str, Field(min_length=1)]] = []
     example: str = ""
     example_ids: list[str] = []
+    system_prompt: str | None = None
+    max_new_tokens: Count | None = None
+    lead_in: bool = False
+    raw: bool = False
+
+
+class OfficialSampling(Table):
+    n_samples: Count = 1
+    temperature: NotNegative = 0.0
+    top_p: Annotated[float, Field(gt=0, le=1)] = 0.95
+    needs_chat: bool = False
 
 
 class CardLimits(Table):
@@ -82,6 +95,7 @@ class Card(Table):
     extra_tests: TestColumns | None = None
     prompting: Prompting = Prompting()
     limits: CardLimits = CardLimits()
+    official: OfficialSampling | None = None
     filter: list[Filter] = []
 
     def error(self, where: str, problem: str) -> InputError:

@@ -7,10 +7,21 @@ from dataclasses import replace
 from datetime import date, datetime
 from typing import Any
 
-from evalharness.benchmark.card import Card, Filter
-from evalharness.benchmark.card_tests import literal_inputs, with_tests
+from evalharness.benchmark.card import Card, Filter, TestColumns
+from evalharness.benchmark.card_keys import COMPARING, refuse_inherited_keys, warn_of_idle_keys
+from evalharness.benchmark.card_tests import AS_JSON, literal_inputs, with_tests
 from evalharness.benchmark.cells import MissingColumn, RowProblem, cell
-from evalharness.benchmark.records import BASE, NO_TESTS, PLUS, Benchmark, Streams, Task
+from evalharness.benchmark.exact_checkers import SAME_NUMBERS, SAME_VALUE
+from evalharness.benchmark.records import (
+    BASE,
+    NO_TESTS,
+    PLUS,
+    Benchmark,
+    Calls,
+    Streams,
+    Task,
+    Tests,
+)
 from evalharness.benchmark.rows import Row, file_rows, hub_rows, users_file
 
 PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^\W\d][\w -]*)\}")
@@ -32,11 +43,13 @@ def build_benchmark(card: Card) -> Benchmark:
             raise card.error(f"row {number + 1}", f"{problem}.") from problem
     if tasks and all(task.problem for task in tasks.values()):
         raise card.error("row 1", f"{next(iter(tasks.values())).problem}.")
-    return _finished(card, Benchmark(card.name, "", tasks))
+    absent = max(0, (card.source.rows or 0) - len(rows))
+    return _finished(card, Benchmark(card.name, "", tasks, absent_tasks=absent))
 
 
 def extend_benchmark(card: Card, parent: Benchmark) -> Benchmark:
     """The parent's tasks, narrowed by the card's filters, or with its rows as their extra tests."""
+    refuse_inherited_keys(card)
     if card.extra_tests:
         tasks = {
             t: replace(task, suites={BASE: task.suites[BASE]}) for t, task in parent.tasks.items()
@@ -59,7 +72,42 @@ def extend_benchmark(card: Card, parent: Benchmark) -> Benchmark:
         }
     except RowProblem as problem:
         raise card.error(parent.name, f"{problem}.") from problem
+    tasks = _compared_anew(card, "tests", card.tests, tasks, (BASE, PLUS))
+    if card.extra_tests:
+        tasks = _compared_anew(card, "extra_tests", card.extra_tests, tasks, (PLUS,))
+    if parent.official and (card.extra_tests or card.tests.model_fields_set):
+        parent = replace(parent, official=replace(parent.official, has_its_tests=False))
     return _finished(card, replace(parent, name=card.name, tasks=tasks))
+
+
+def _compared_anew(
+    card: Card, table: str, columns: TestColumns, tasks: dict[str, Task], suites: tuple[str, ...]
+) -> dict[str, Task]:
+    """With the card's tolerance and checker, in place of the parent's."""
+    if not (tasks and (keys := columns.model_fields_set & COMPARING)):
+        return tasks
+    if not any(isinstance(s, Calls | Streams) for t in tasks.values() for s in t.suites.values()):
+        raise card.error(f"{table}.{min(keys)}", f"{card.extends} has only test code.")
+    try:
+        compile(columns.checker, "checker", "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        raise card.error(f"{table}.checker", f"{error}.") from error
+    if columns.checker and "def check(" not in columns.checker:
+        raise card.error(f"{table}.checker", "it must define check(args, actual, expected).")
+    tolerant = {SAME_NUMBERS: None, SAME_VALUE: AS_JSON.format(wrapped=False)}
+
+    def changed(name: str, tests: Tests) -> Tests:
+        if name not in suites or not isinstance(tests, Calls | Streams):
+            return tests
+        if "tolerance" in keys:
+            checker = tolerant.get(tests.checker or "", tests.checker)
+            tests = replace(tests, atol=columns.tolerance, checker=checker)
+        return replace(tests, checker=columns.checker or None) if "checker" in keys else tests
+
+    return {
+        task_id: replace(task, suites={n: changed(n, tests) for n, tests in task.suites.items()})
+        for task_id, task in tasks.items()
+    }
 
 
 def keeps(rule: Filter, row: Row) -> bool:
@@ -91,11 +139,15 @@ def _like(bound: Any, value: Any) -> Any:
 def _finished(card: Card, benchmark: Benchmark) -> Benchmark:
     if not benchmark.tasks:
         raise card.error("filter" if card.filter else "source", "no row is left.")
-    limits = card.limits
-    return replace(
+    warn_of_idle_keys(card, benchmark.tasks.values())
+    limits, prompting = card.limits, card.prompting
+    protocol = prompting.model_dump(exclude={"stops", "example", "example_ids"}, exclude_unset=True)
+    has_stops = "stops" in prompting.model_fields_set
+    benchmark = replace(
         benchmark,
         digest=digest_of(dict(benchmark.tasks)),
-        direct_stops=tuple(card.prompting.stops) or benchmark.direct_stops,
+        direct_stops=tuple(prompting.stops) if has_stops else benchmark.direct_stops,
+        protocol=replace(benchmark.protocol, **protocol),
         test_seconds=limits.min_time_limit or benchmark.test_seconds,
         suite_seconds=limits.min_suite_time_limit or benchmark.suite_seconds,
         memory_bytes=limits.max_memory_bytes or benchmark.memory_bytes,
@@ -103,6 +155,7 @@ def _finished(card: Card, benchmark: Benchmark) -> Benchmark:
         libraries=benchmark.libraries if card.libraries is None else tuple(card.libraries),
         processes=limits.processes or benchmark.processes,
     )
+    return benchmark.as_official(**card.official.model_dump()) if card.official else benchmark
 
 
 def _rows(card: Card) -> Iterator[Row]:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import Any, ClassVar
+
+from evalharness.benchmark.protocol import Official, Protocol
 
 BASE = "base"
 PLUS = "plus"
@@ -172,6 +174,21 @@ class Benchmark:
     libraries: tuple[str, ...] | None = None
     """Those that its programs may import, beside the standard library. None is all there are."""
     processes: int = 1
+    protocol: Protocol = field(default_factory=Protocol)
+    official: Official | None = None
+    absent_tasks: int = 0
+    """How many tasks of its release the files here lack. With any, every score is partial."""
+
+    def as_official(self, **settings: Any) -> "Benchmark":
+        """Declares its present prompts and limits the official ones."""
+        official = Official(
+            self.protocol.wording(self.direct_stops),
+            self.protocol.max_new_tokens,
+            self.test_seconds,
+            self.suite_seconds,
+            self.memory_bytes,
+        )
+        return replace(self, official=replace(official, **settings))
 
 
 def format_for(entry_point: str) -> str:

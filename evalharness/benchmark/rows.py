@@ -26,8 +26,8 @@ def users_file(name: str) -> Path | None:
 def file_rows(path: Path) -> Iterator[Row]:
     """Text is read here, since Arrow would force one type on a column, and turn 007 into 7."""
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
-    if kind not in (".jsonl", ".csv", ".tsv", ".parquet"):
-        raise InputError(f"{path} must be a .jsonl, .csv, .tsv or .parquet file.")
+    if kind not in (".jsonl", ".json", ".csv", ".tsv", ".parquet"):
+        raise InputError(f"{path} must be a .jsonl, .json, .csv, .tsv or .parquet file.")
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         if kind == ".parquet":
@@ -35,7 +35,8 @@ def file_rows(path: Path) -> Iterator[Row]:
             yield from _load_dataset("parquet", data_files=str(path), split="train")
             return
         with opener(path, "rt", encoding="utf-8-sig", newline="") as lines:
-            yield from _json_rows(lines, path) if kind == ".jsonl" else _table_rows(lines, path)
+            read = {".jsonl": _json_rows, ".json": _listed_rows}.get(kind, _table_rows)
+            yield from read(lines, path)
     except HarnessError:
         raise
     except Exception as error:  # each format's library has its own
@@ -67,16 +68,26 @@ def _load_dataset(path: str, **options: Any) -> Any:
     return import_module("datasets").load_dataset(path, **options)
 
 
+def json_row(line: str | bytes, path: Path, number: int) -> Row:
+    try:
+        row = json.loads(line)
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"{path}, line {number}: this is not JSON ({error}).") from error
+    if not isinstance(row, dict):
+        raise InputError(f"{path}, line {number}: a row must be a JSON object.")
+    return row
+
+
 def _json_rows(lines: Any, path: Path) -> Iterator[Row]:
-    for number, line in enumerate(lines, 1):
-        if line.strip():
-            try:
-                row = json.loads(line)
-            except (RecursionError, ValueError) as error:
-                raise InputError(f"{path}, line {number}: this is not JSON ({error}).") from error
-            if not isinstance(row, dict):
-                raise InputError(f"{path}, line {number}: a row must be a JSON object.")
-            yield row
+    return (json_row(line, path, number) for number, line in enumerate(lines, 1) if line.strip())
+
+
+def _listed_rows(file: Any, path: Path) -> Iterator[Row]:
+    content = json.load(file)
+    rows = [*content.values()] if isinstance(content, dict) else content
+    if not (isinstance(rows, list) and all(isinstance(row, dict) for row in rows)):
+        raise InputError(f"{path} must hold a list of rows, or an object of rows by their ids.")
+    return iter(rows)
 
 
 def _table_rows(lines: Any, path: Path) -> Iterator[Row]:

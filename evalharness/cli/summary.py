@@ -21,7 +21,19 @@ def summary_lines(dataset: str, outcome: Outcome) -> Iterator[str]:
         yield f"MULTI-TURN SCORE: up to {len(outcome.by_turn)} turns, so not comparable with one."
     for turn, after in enumerate(outcome.by_turn, 1):
         yield f"After turn {turn}: {after}"
+    for column, groups in outcome.by_column.items():
+        for value, group in groups.items():
+            yield f"By {column}, {value} ({group.tasks} tasks): {group.scores}".replace("\n", " ")
     yield from _caveats(outcome.coverage)
+    count = outcome.coverage.tasks + len(outcome.coverage.unjudged_tasks)
+    for suite, scores in outcome.over_all_tasks.items():
+        for name, share in scores.items():
+            yield (
+                f"Over all {count} tasks with samples, counting those as failed, {suite} tests, "
+                f"k={name.removeprefix('pass@')}: {share:.3f}"
+            )
+    if outcome.departures:
+        yield f"Departs from the official settings: {'; '.join(outcome.departures)}"
     if failures := outcome.scores.failures:
         kinds = ", ".join(f"{count} {kind}" for kind, count in failures.items())
         yield f"Failed: {sum(failures.values())} of {outcome.coverage.samples} samples ({kinds})"
@@ -31,10 +43,13 @@ def summary_lines(dataset: str, outcome: Outcome) -> Iterator[str]:
 
 
 def _caveats(coverage: Coverage) -> Iterator[str]:
-    if coverage.missing_tasks:
+    if coverage.is_partial:
+        missing = [some(coverage.missing_tasks)] if coverage.missing_tasks else []
+        if absent := coverage.benchmark_tasks - coverage.tasks - len(coverage.missing_tasks):
+            missing.append(f"{absent} tasks that the benchmark's files here lack")
         yield (
             f"PARTIAL SCORE: {coverage.tasks} of {coverage.benchmark_tasks} tasks, so not "
-            f"comparable with a full one. Missing: {some(coverage.missing_tasks)}"
+            f"comparable with a full one. Missing: {'; '.join(missing)}"
         )
     if unjudged := coverage.unjudged_tasks:
         task_id, cause = next(iter(unjudged.items()))

@@ -10,12 +10,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from evalharness.benchmark.records import Task, Tests
+from evalharness.benchmark.stored_tests import StoredSide
 from evalharness.failure_kinds import NO_CODE
 from evalharness.formats import format_of
 from evalharness.judge import jobs
 from evalharness.judge.cache import Cache
 from evalharness.judge.futures import ready, then
 from evalharness.judge.pool import Pool
+from evalharness.judge.spill import Spill
 from evalharness.judge.workers import Parcel
 from evalharness.runners.runner import Baseline, Runner, runner_for
 from evalharness.support.digests import digest
@@ -54,6 +56,7 @@ class Batch:
         self._verdict_cache = None if rules.limits.is_strict else cache
         self._reuse_verdicts = reuse_verdicts
         self._suites: dict[tuple[str, str], _Suite] = {}
+        self._spill = Spill()
         self._setting = digest(rules.libraries, rules.common_imports, rules.processes)
 
     def submit(self, task: Task, answer: str) -> Pending:
@@ -116,6 +119,8 @@ class Batch:
             keep = partial(cache.store_baseline, key) if cache else None
             job = partial(jobs.find_baseline, self.rules)
             suite.baseline = self._pool.submit(job, math.inf, [suite.parcel], keep)
+        if isinstance(suite.runner.tests.inputs, StoredSide):
+            suite.baseline = self._spill.keeping(suite.baseline)
         return suite.baseline
 
     def _verdict(self, suite: _Suite, program: str, answer: str) -> Future[SuiteVerdict]:

@@ -73,7 +73,7 @@ def _judge(run: Run, job: Job | None, engines: Engines, workers: int) -> None:
         samples = run.samples
         outcome, _ = judge_file(_benchmark(run), samples, options)
     notes = [str(outcome.scores)]
-    if outcome.coverage.missing_tasks:
+    if outcome.coverage.is_partial:
         notes.append("PARTIAL")
     if outcome.raw_answers:
         notes.append(f"TOO LOW: {outcome.raw_answers} samples look raw. Set extract = true.")

@@ -22,7 +22,7 @@ from evalharness.support.digests import digest
 from evalharness.support.options import OPTIONS, GenerateOptions, RunOptions, SubsetOptions
 from evalharness.support.validation import checked
 from evalharness.workflows.job import Job
-from evalharness.workflows.options import chosen_subset, codegen_settings
+from evalharness.workflows.options import chosen_columns, chosen_subset, codegen_settings
 
 PATHS = ("model", *(name for name, option in OPTIONS.items() if option.path))
 OURS_TO_SET = [name for name, option in OPTIONS.items() if not option.in_configs]
@@ -125,6 +125,7 @@ class _Planner:
         paths = {name: self.config.locate(str(given[name])) for name in PATHS if given.get(name)}
         local = {name: path for name, path in paths.items() if path.exists()}
         options = {**given, **{name: str(path) for name, path in local.items()}}
+        chosen_columns(benchmark, options)
         gpus = 0
         if samples:
             chosen_subset(options).of(benchmark)

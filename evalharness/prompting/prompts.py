@@ -51,7 +51,15 @@ class Prompter:
     def mode(self) -> Mode:
         if self.tokenizer is None:
             return Mode.API
-        return Mode.CHAT if self.template and self.settings.mode is not Mode.DIRECT else Mode.DIRECT
+        is_raw = self.benchmark.protocol.raw and not any(self._chat_flags().values())
+        is_direct = is_raw or self.settings.mode is Mode.DIRECT
+        return Mode.CHAT if self.template and not is_direct else Mode.DIRECT
+
+    @property
+    def system_prompt(self) -> str | None:
+        """An empty one from the user switches off the benchmark's."""
+        given, own = self.settings.system_prompt, self.benchmark.protocol.system_prompt
+        return (own if given is None else given) or None if own else given
 
     @property
     def suppresses_reasoning(self) -> bool:
@@ -66,17 +74,23 @@ class Prompter:
 
     def begins_answer(self, task: Task, tools: Sequence[Tool]) -> bool:
         """Whether the model's turn is begun for it, up to the opening of a code block."""
-        is_free = self.settings.protocol == REASONING or task.question or tools
+        is_free = self.settings.protocol == REASONING or self._is_open(task) or tools
         return self.mode is Mode.CHAT and not is_free
+
+    def _is_open(self, task: Task) -> bool:
+        """Whether it is a question that has none of EvalPlus's framing."""
+        return bool(task.question) and not self.benchmark.protocol.lead_in
 
     def opening(self, task: Task, tools: Sequence[Tool] = ()) -> tuple[Message, ...]:
         """The messages that a conversation starts with."""
-        if self.begins_answer(task, tools):
-            question = f"{INSTRUCTION}\n```\n{task.prompt.strip()}\n```\n"
+        if self.begins_answer(task, tools) or self.benchmark.protocol.lead_in:
+            usual = f"{INSTRUCTION}\n```\n{task.prompt.strip()}\n```"
+            question = (task.question.strip() or usual) + "\n"
         else:
             question = format_of(task).question(task)
-            question += self.api_style.ending if self.tokenizer is None else ""
-        system = self.settings.system_prompt
+            if self.tokenizer is None and not self.benchmark.official:
+                question += self.api_style.ending
+        system = self.system_prompt
         first = [] if system is None else [{"role": "system", "content": system}]
         return (*first, {"role": "user", "content": question})
 
@@ -92,14 +106,17 @@ class Prompter:
         stops: tuple[str, ...]
         if self.tokenizer is None:
             stops = COMMON_STOPS if self.api_style.common_stops and not is_free else ()
-            return replace(request, messages=messages, stops=own_stops if task.question else stops)
+            if task.question:
+                stops = own_stops + (() if self._is_open(task) else stops)
+            return replace(request, messages=messages, stops=stops)
 
         if self.mode is Mode.DIRECT and task.question:  # whose answer may well print
-            text, stops = task.question, own_stops + END_TOKENS
+            text, stops = task.question, own_stops + self.benchmark.protocol.base_stops + END_TOKENS
         elif self.mode is Mode.DIRECT:
             text, stops = task.prompt.strip() + "\n", self.benchmark.direct_stops + COMMON_STOPS
         elif self.begins_answer(task, tools):
             text, stops = self._begun_chat(messages), (END_OF_BLOCK, *COMMON_STOPS)
+            stops += own_stops if task.question else ()
         else:
             text, stops = self.render(messages, True, tools), own_stops
         token_ids = self.tokenizer.encode(text, templated=self.mode is Mode.CHAT)
@@ -134,8 +151,20 @@ class Prompter:
         if next(m for m in messages if m["role"] == "user")["content"].strip()[:40] not in text:
             raise InputError(_left_out("question"))
         if messages[0]["role"] == "system" and messages[0]["content"].strip() not in text:
-            raise InputError(_left_out("system prompt"))
+            is_own = self.benchmark.protocol.system_prompt
+            remedy = " To send none, give --system-prompt ''." if is_own else ""
+            raise InputError(_left_out("system prompt") + remedy)
         return text
+
+    def _chat_flags(self) -> dict[str, object]:
+        settings = self.settings
+        return {
+            "--force-chat": settings.mode is Mode.CHAT,
+            "--protocol reasoning": settings.protocol == REASONING,
+            "--system-prompt": settings.system_prompt is not None,
+            "--chat-template": settings.chat_template,
+            "--chat-template-arg": settings.template_args,
+        }
 
     def _conflict(self) -> str | None:
         settings = self.settings
@@ -151,13 +180,7 @@ class Prompter:
                     "If the back end takes --tokenizer, name the model's."
                 )
         if self.mode is Mode.DIRECT:
-            needs_chat = {
-                "--force-chat": settings.mode is Mode.CHAT,
-                "--protocol reasoning": settings.protocol == REASONING,
-                "--system-prompt": settings.system_prompt is not None,
-                "--chat-template": settings.chat_template,
-                "--chat-template-arg": settings.template_args,
-            }
+            needs_chat = self._chat_flags()
             if flag := next((flag for flag, given in needs_chat.items() if given), None):
                 if settings.mode is Mode.DIRECT:
                     return f"{flag} is for chat, so it cannot go with --force-base-prompt."

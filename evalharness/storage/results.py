@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from evalharness.benchmark.records import BASE, PLUS, Task
+from evalharness.benchmark.stored_tests import for_results
 from evalharness.errors import HarnessError, InputError, check_format_version
 from evalharness.scoring.scores import first_failure
 from evalharness.storage.run_record import read_record
@@ -68,7 +69,7 @@ def result_row(task: Task, sample: Sample, verdict: Verdict) -> dict[str, Any]:
         row[f"{name}_status"] = verdict[name].status if name in verdict else None
     for name in (BASE, PLUS):
         failed = verdict[name].failed_tests if name in verdict else ()
-        row[f"{name}_fail_tests"] = [task.suites[name].inputs[test] for test in failed]
+        row[f"{name}_fail_tests"] = [for_results(task.suites[name].inputs, test) for test in failed]
     if failure := first_failure(verdict):
         row["reason"] = str(failure)
         row["failure"] = {key: value for key, value in asdict(failure).items() if value}

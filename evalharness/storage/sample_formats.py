@@ -104,15 +104,37 @@ def _after_space(text: str, position: int) -> int:
 def _entries(value: Any, place: str, path: Path) -> Iterator[Entry]:
     if isinstance(value, dict) and isinstance(value.get("eval"), dict) and "task_id" not in value:
         yield from _from_results(value["eval"], path)
+    elif by_task := _answers_by_task(value):
+        for task_id, answers in by_task.items():
+            yield from (Entry(task_id, _code(a, f"{path}, {task_id}"), False, {}) for a in answers)
     elif not isinstance(value, list):
-        yield _from_row(value, place)
+        yield from _from_item(value, place)
     elif all(isinstance(programs, list) for programs in value):  # bigcode-evaluation-harness
         for number, programs in enumerate(value):
             for program in programs:
                 yield Entry(number, _code(program, f"{path}, list {number + 1}"), False, {})
     else:
         for number, row in enumerate(value, 1):
-            yield _from_row(row, f"{path}, item {number}")
+            yield from _from_item(row, f"{path}, item {number}")
+
+
+def _answers_by_task(value: Any) -> Mapping[str, list[Any]]:
+    """CRUXEval's generations, alone or inside its scored results."""
+    tasks = value.get("raw_generations", value) if isinstance(value, dict) else None
+    if isinstance(tasks, dict) and "task_id" not in value:
+        return tasks if all(isinstance(answers, list) for answers in tasks.values()) else {}
+    return {}
+
+
+def _from_item(row: Any, place: str) -> Iterator[Entry]:
+    """LiveCodeBench's runner writes one item for all the samples of a task."""
+    if not (isinstance(row, dict) and "question_id" in row and "task_id" not in row):
+        yield _from_row(row, place)
+        return
+    if not isinstance(programs := row.get("code_list"), list):
+        raise InputError(f'{place}: with a "question_id" goes a "code_list" of programs.')
+    for program in programs:
+        yield Entry(str(row["question_id"]), _code(program, place), False, {})
 
 
 def _from_results(tasks: Mapping[str, Any], path: Path) -> Iterator[Entry]:

@@ -5,6 +5,7 @@ declaration. `--help` imports this module, so it imports nothing slow.
 """
 
 from collections.abc import Mapping, Sequence
+from datetime import date
 from math import inf
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -42,6 +43,12 @@ class SubsetOptions(TypedDict, total=False):
     ]
     tasks: Annotated[Sequence[str | int], Option(RESULTS, "Only these tasks.", metavar="ID,ID...")]
     limit: Annotated[Count, Option(RESULTS, "Only the first so many tasks.")]
+    start_date: Annotated[
+        date | str, Option(RESULTS, "Only the tasks of this day or later.", metavar="YYYY-MM-DD")
+    ]
+    end_date: Annotated[
+        date | str, Option(RESULTS, "Only the tasks of this day or earlier.", metavar="YYYY-MM-DD")
+    ]
 
 
 class JobOptions(TypedDict, total=False):
@@ -90,7 +97,10 @@ class JobOptions(TypedDict, total=False):
     ]
     n_samples: Annotated[Count, Option(RESULTS, "Samples per task.", default=1)]
     max_new_tokens: Annotated[
-        Count, Option(ANSWERS, "The longest answer. Default: 768, or 32768 with reasoning.")
+        Count,
+        Option(
+            ANSWERS, "The longest answer. Default: the benchmark's or 768; 32768 with reasoning."
+        ),
     ]
     max_turns: Annotated[
         int,
@@ -228,7 +238,9 @@ class PromptOptions(TypedDict, total=False):
             record_key="chat_template_args",
         ),
     ]
-    system_prompt: Annotated[str, Option(ANSWERS, "A system message before the task.")]
+    system_prompt: Annotated[
+        str, Option(ANSWERS, "A system message, in place of any that the benchmark has.")
+    ]
 
 
 class GenerateOptions(JobOptions, SubsetOptions, BackendOptions, PromptOptions, total=False):
@@ -297,6 +309,10 @@ class ScoreOptions(TypedDict, total=False):
             "Give pass@1 and each pass@K. Default: 1,10,100, as far as the samples go.",
             metavar="K,K...",
         ),
+    ]
+    by: Annotated[
+        Sequence[str],
+        Option(RESULTS, "Also score each value of a column, such as difficulty.", metavar="COLUMN"),
     ]
 
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,6 +16,8 @@ from evalharness.failure_kinds import SYNTAX_ERROR
 from evalharness.judge.batch import Pending
 from evalharness.judge.judge import Judge
 from evalharness.runners.runner import runner_for
+from evalharness.scoring.departures import departures
+from evalharness.scoring.groups import group_tasks
 from evalharness.scoring.scores import Scores, first_failure, score
 from evalharness.storage.results import Origin, result_row, write_results
 from evalharness.storage.samples import Sample
@@ -55,6 +57,18 @@ class Coverage:
     cheatable_tasks: Sequence[str]
     """Those whose tests share the program's process."""
 
+    @property
+    def is_partial(self) -> bool:
+        return self.tasks < self.benchmark_tasks
+
+
+@dataclass(frozen=True)
+class Group:
+    """The tasks that have one value in a column."""
+
+    tasks: int
+    scores: Scores
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -66,6 +80,11 @@ class Outcome:
     """How many samples failed to import each."""
     by_turn: Sequence[Scores] = ()
     """For conversations: the scores of the programs that stood after each turn."""
+    by_column: Mapping[str, Mapping[str, Group]] = field(default_factory=dict)
+    over_all_tasks: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """The scores with the tasks that cannot be judged here as failed, as official ones are."""
+    departures: Sequence[str] = ()
+    """From the benchmark's official settings."""
 
 
 class Evaluation:
@@ -139,7 +158,12 @@ class Evaluation:
         return judged, self._unjudged
 
     def finish(
-        self, output: Path, origin: Origin, ks: Sequence[int] | None, is_extracted: bool
+        self,
+        output: Path,
+        origin: Origin,
+        ks: Sequence[int] | None,
+        is_extracted: bool,
+        columns: Sequence[str] = (),
     ) -> Outcome:
         tasks, (judged, unjudged) = self._benchmark.tasks, self.wait()
         if not judged:
@@ -151,8 +175,16 @@ class Evaluation:
         modules = Counter(filter(None, (_missing_module(verdict) for _, verdict in pairs)))
         turns = range(self._turns) if self._turns > 1 else ()
         by_turn = [score(self._verdicts_after(turn), ks) for turn in turns]
+        coverage = self._coverage()
         outcome = Outcome(
-            scores, self._coverage(), raw_answers, dict(modules.most_common()), by_turn
+            scores,
+            coverage,
+            raw_answers,
+            dict(modules.most_common()),
+            by_turn,
+            {column: self._groups(judged, column, ks) for column in columns},
+            _over_all_tasks(scores, coverage) if self._benchmark.official and unjudged else {},
+            self._departures(origin, coverage),
         )
         if (most := max(ks or [1])) > outcome.coverage.fewest_samples:
             logger.warning("pass@%d needs %d samples of every task, so it is left out.", most, most)
@@ -162,6 +194,17 @@ class Evaluation:
         )
         write_results(output, origin, {**self._head(outcome), "run": origin.run}, rows)
         return outcome
+
+    def _groups(self, judged: Judged, column: str, ks: Sequence[int] | None) -> dict[str, Group]:
+        return {
+            value: Group(len(ids), score([[verdict for _, verdict in judged[t]] for t in ids], ks))
+            for value, ids in group_tasks(self._benchmark, judged, column).items()
+        }
+
+    def _departures(self, origin: Origin, coverage: Coverage) -> list[str]:
+        samples = " to ".join(map(str, sorted({coverage.fewest_samples, coverage.most_samples})))
+        generation = origin.run["settings"] if origin.run else {}
+        return [*departures(self._benchmark, generation, samples, self._rules.limits)]
 
     def _submit(self, task: Task, program: str, problem: str | None) -> Pending:
         return self._batch.reject(task, problem) if problem else self._batch.submit(task, program)
@@ -176,7 +219,7 @@ class Evaluation:
         counts = [len(samples) for samples in self._added.values()]
         return Coverage(
             tasks=len(counts),
-            benchmark_tasks=len(self._benchmark.tasks),
+            benchmark_tasks=len(self._benchmark.tasks) + self._benchmark.absent_tasks,
             samples=sum(counts),
             fewest_samples=min(counts),
             most_samples=max(counts),
@@ -203,7 +246,20 @@ class Evaluation:
             "max_turns": self._turns,
             "pass_at_k_by_turn": [scores.pass_at_k for scores in outcome.by_turn],
             "intervals_by_turn": [scores.intervals for scores in outcome.by_turn],
-            "partial": bool(outcome.coverage.missing_tasks),
+            "pass_at_k_by_column": {
+                column: {
+                    value: {
+                        "tasks": group.tasks,
+                        "pass_at_k": group.scores.pass_at_k,
+                        "intervals": group.scores.intervals,
+                    }
+                    for value, group in groups.items()
+                }
+                for column, groups in outcome.by_column.items()
+            },
+            "pass_at_k_over_all_tasks": outcome.over_all_tasks,
+            "departures": outcome.departures,
+            "partial": outcome.coverage.is_partial,
             "dataset": self._benchmark.name,
             "variant": self._benchmark.variant,
             "evalharness_version": version("evalharness"),
@@ -229,6 +285,14 @@ class Evaluation:
 def evaluating(benchmark: Benchmark, settings: JudgeSettings) -> Iterator[Evaluation]:
     with open_judging(benchmark, settings) as (judge, rules):
         yield Evaluation(benchmark, judge, rules, settings.reuse_verdicts)
+
+
+def _over_all_tasks(scores: Scores, coverage: Coverage) -> dict[str, dict[str, float]]:
+    share = coverage.tasks / (coverage.tasks + len(coverage.unjudged_tasks))
+    return {
+        suite: {name: value * share for name, value in values.items()}
+        for suite, values in scores.pass_at_k.items()
+    }
 
 
 def _missing_module(verdict: Verdict) -> str | None:

@@ -20,6 +20,7 @@ from evalharness.errors import InputError
 from evalharness.prompting.prompts import Prompter
 from evalharness.prompting.records import (
     NEW_TOKENS,
+    REASONING,
     RUN_PYTHON,
     Message,
     Mode,
@@ -71,7 +72,9 @@ class Job:
         _check_settings(settings, self.decoder_class)
         self.benchmark = benchmark
         self.settings = settings
-        self.max_new_tokens = settings.max_new_tokens or NEW_TOKENS[settings.prompt.protocol]
+        protocol = settings.prompt.protocol
+        own_limit = None if protocol == REASONING else benchmark.protocol.max_new_tokens
+        self.max_new_tokens = settings.max_new_tokens or own_limit or NEW_TOKENS[protocol]
         self.task_ids = settings.subset.of(benchmark)
         self.keys = [(t, index) for t in self.task_ids for index in range(settings.n_samples)]
         self.tools = [RUN_PYTHON] if settings.run_python else []
@@ -94,7 +97,8 @@ class Job:
         tokenizer = decoder.load_tokenizer(model) if takes_text else None
         prompter = Prompter(self.benchmark, self.settings.prompt, tokenizer, decoder.api_style)
         if self.is_multi_turn and prompter.mode is Mode.DIRECT:
-            raise InputError("--max-turns needs chat, and so a chat template.")
+            remedy = " Add --force-chat." if self.benchmark.protocol.raw else ""
+            raise InputError(f"--max-turns needs chat, and so a chat template.{remedy}")
         return prompter
 
     def make_decoder(self) -> Decoder:
@@ -165,6 +169,8 @@ class Job:
             "max_new_tokens": self.max_new_tokens,
             "engine_args": {k: v for k, v in model.engine_args.items() if k not in neutral},
         }
+        if wording := self.benchmark.protocol.wording(self.benchmark.direct_stops):
+            described["benchmark_wording"] = wording
         return RunRecord(self.path, without_secrets(described), self._versions())
 
     def _versions(self) -> dict[str, str]:

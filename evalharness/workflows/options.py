@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from evalharness.benchmark.records import Benchmark
 from evalharness.benchmark.subset import Subset
 from evalharness.decoding.records import ModelSettings
 from evalharness.errors import InputError
 from evalharness.prompting.records import Mode, PromptSettings, Sampling
+from evalharness.scoring.groups import find_column
 from evalharness.support.settings import filled
 from evalharness.workflows.job import CodegenSettings
 
@@ -21,7 +23,12 @@ def chosen_subset(options: Mapping[str, Any]) -> Subset:
     tasks = re.findall(r"""[^\s,\[\]"']+""", ",".join(map(str, named)))
     if named and not tasks:
         raise InputError("--tasks names no task.")
-    return Subset(tasks, options.get("id_range"), options.get("limit"))
+    return filled(Subset, options, tasks=tasks)
+
+
+def chosen_columns(benchmark: Benchmark, options: Mapping[str, Any]) -> list[str]:
+    names = (name for given in options.get("by") or () for name in given.split(","))
+    return [find_column(benchmark, name) for name in names]
 
 
 def codegen_settings(options: Mapping[str, Any]) -> CodegenSettings:

@@ -16,13 +16,14 @@ from evalharness.workflows.engines import Engines
 from evalharness.workflows.evaluate import Outcome, evaluating
 from evalharness.workflows.job import Job
 from evalharness.workflows.judging import judge_settings
-from evalharness.workflows.options import chosen_subset
+from evalharness.workflows.options import chosen_columns, chosen_subset
 
 
 def judge_file(
     benchmark: Benchmark, path: Path, options: Mapping[str, Any]
 ) -> tuple[Outcome, Path]:
     output = _checked_output(path, options.get("output_file"))
+    columns = chosen_columns(benchmark, options)
     samples = read_samples(path, benchmark)
     origin = replace(Origin.of(path), is_raw=bool(options.get("extract")))
     left_out = benchmark.tasks.keys() - chosen_subset(options).of(benchmark)
@@ -31,20 +32,22 @@ def judge_file(
         raise InputError(f"{path} has no sample for the chosen tasks.")
     with evaluating(benchmark, judge_settings(benchmark, options)) as evaluation:
         evaluation.add_all(evaluation.extracted(samples) if origin.is_raw else samples)
-        return evaluation.finish(output, origin, options.get("k"), origin.is_raw), output
+        return evaluation.finish(output, origin, options.get("k"), origin.is_raw, columns), output
 
 
 def judge_model(
     job: Job, options: Mapping[str, Any], engines: Engines | None = None
 ) -> tuple[Outcome, Path]:
     output = _checked_output(job.path, options.get("output_file"))
+    columns = chosen_columns(job.benchmark, options)
     with evaluating(job.benchmark, judge_settings(job.benchmark, options)) as evaluation:
         feedback = evaluation.feedback() if job.is_multi_turn else None
         with closing(generate_samples(job, feedback, engines)) as samples:
             for sample in samples:
                 evaluation.add(sample)
         evaluation.sort_by_index()
-        return evaluation.finish(output, Origin.of(job.path), options.get("k"), True), output
+        origin = Origin.of(job.path)
+        return evaluation.finish(output, origin, options.get("k"), True, columns), output
 
 
 def _checked_output(samples: Path, chosen: Path | None) -> Path:
