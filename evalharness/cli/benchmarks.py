@@ -1,9 +1,11 @@
 """`evalharness benchmarks`, `check` and `inputgen`: the commands about benchmarks themselves."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +15,9 @@ from evalharness.cli.parameters import POSITIVE
 from evalharness.cli.terminal import one_line, printable
 from evalharness.errors import InputError
 from evalharness.support.extras import require_posix
+
+if TYPE_CHECKING:
+    from evalharness.workflows.check.audit import Audit
 
 
 @click.command()
@@ -39,29 +44,80 @@ def benchmark_lines() -> Iterator[str]:
 @click.command()
 @dataset_options
 @click.option("--quick", is_flag=True, help="Only run each reference once.")
+@click.option(
+    "--samples",
+    type=click.Path(exists=True, path_type=Path),
+    help="Also give each task's pass rate over these programs.",
+)
+@click.option("--extract", is_flag=True, help="The samples are raw answers: find their programs.")
+@click.option(
+    "--keep",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the source's rows that have no fault to this JSON Lines, CSV or Parquet file.",
+)
+@click.option("--strict", is_flag=True, help="Exit with status 1 if any row has a fault.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @subset_options
 @judge_options
-def check(dataset: str, mini: bool, noextreme: bool, quick: bool, **options: Any) -> None:
-    """Report the tasks whose reference fails or varies, or that an empty program passes.
+def check(
+    dataset: str, samples: Path | None, keep: Path | None, as_json: bool, **options: Any
+) -> None:
+    """List the rows that are unusable, flaky or duplicates, or whose tests are weak.
 
     The dataset may be given without its flag: evalharness check card.toml
     """
     require_posix()
-    from evalharness.benchmark.loading import load_benchmark
-    from evalharness.workflows.check import VACUOUS, check_tasks
+    from evalharness.storage.samples import read_samples
+    from evalharness.workflows.check.audit import audit
+    from evalharness.workflows.check.source import read_source, refuse_destination, write_rows
     from evalharness.workflows.judging import judge_settings
     from evalharness.workflows.options import chosen_subset
 
-    benchmark = load_benchmark(dataset, mini=mini, noextreme=noextreme)
-    task_ids = chosen_subset(options).of(benchmark)
-    findings = check_tasks(benchmark, task_ids, judge_settings(benchmark, options), quick)
-    for finding in findings:
-        line = ": ".join(filter(None, [finding.task_id, finding.kind, finding.cause]))
-        click.echo(one_line(line))
-    passing = len(task_ids) - sum(finding.kind != VACUOUS for finding in findings)
-    click.echo(f"{passing} of {len(task_ids)} references pass.")
-    for kind, count in Counter(finding.kind for finding in findings).most_common():
-        click.echo(f"{kind}: {count}")
+    if options["extract"] and not samples:
+        raise InputError("--extract needs --samples.")
+    if keep and samples and keep.resolve() == samples.resolve():
+        raise InputError("--keep must name a file other than the samples.")
+    source = read_source(dataset, options["mini"], options["noextreme"])
+    if keep:
+        refuse_destination(source, keep)
+    result = audit(
+        source,
+        chosen_subset(options).of(source.benchmark),
+        judge_settings(source.benchmark, options),
+        options["quick"],
+        read_samples(samples, source.benchmark) if samples else (),
+        options["extract"],
+    )
+    if as_json:
+        click.echo(json.dumps(audit_object(result), indent=2))
+    else:
+        for line in audit_lines(result):
+            click.echo(one_line(line))
+    if source.refused:
+        click.echo(
+            "Other commands refuse this file while a row cannot be read or repeats an id.", err=True
+        )
+    if keep:
+        write_rows(source, result.kept, keep)
+        click.echo(printable(f"Kept {len(result.kept)} of {result.tasks} tasks: {keep}"), err=True)
+    if options["strict"] and any(finding.is_fault for finding in result.findings):
+        click.get_current_context().exit(1)
+
+
+def audit_lines(audit: "Audit") -> Iterator[str]:
+    for finding in audit.findings:
+        yield ": ".join(filter(None, [finding.task_id, finding.kind, finding.cause]))
+    for task_id, rate in audit.pass_rates.items():
+        share = rate.passed / rate.samples
+        yield f"{task_id}: pass rate {share:.3f} ({rate.passed} of {rate.samples})"
+    yield f"{audit.passing_references} of {audit.tasks} references pass."
+    for kind, count in Counter(finding.kind for finding in audit.findings).most_common():
+        yield f"{kind}: {count}"
+
+
+def audit_object(audit: "Audit") -> dict[str, Any]:
+    rates = {t: {**asdict(r), "rate": r.passed / r.samples} for t, r in audit.pass_rates.items()}
+    return {**asdict(audit), "pass_rates": rates}
 
 
 @click.command()

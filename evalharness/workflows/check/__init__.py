@@ -1,0 +1,1 @@
+"""Auditing a data set: which of its rows cannot tell right programs from wrong ones."""
