@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from evalharness.benchmark.loading import load_benchmark
+from evalharness.benchmark.protocol import Protocol
 from evalharness.decoding.checkpoints import fingerprint
 from evalharness.errors import InputError
 from evalharness.leaderboard.config import Config, EntryTable
@@ -143,6 +144,7 @@ class _Planner:
             benchmark.digest,
             samples and Origin.of(samples).sha256,
             [self._fingerprint(path) for name, path in local.items() if name != "python"],
+            *([benchmark.protocol] if benchmark.protocol != Protocol() else []),
         )
         gpus = 0 if samples else options.get("gpus", gpus)
         run = Run(entry, folder, dataset, benchmark.name, samples, options, gpus, stamp)

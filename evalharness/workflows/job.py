@@ -111,6 +111,12 @@ class Job:
         prompter, settings = self.prompter, self.settings
         if prompter.suppresses_reasoning:
             logger.warning(REASONING_WARNING)
+        if (
+            prompter.mode is Mode.DIRECT
+            and prompter.system_prompt
+            and not self.benchmark.protocol.raw
+        ):
+            logger.warning("Without a chat template, the benchmark's system message is not sent.")
         requests: list[Request] = []
         for task_id, samples in groupby(keys, key=lambda key: key[0]):
             requests += build_requests(

@@ -116,7 +116,7 @@ def test_livecodebench_on_rows_in_its_format(pool, tmp_path, monkeypatch):
         verdict = judge_task(pool, tasks[task], source, Limits())["base"]
         assert (verdict.failed_tests, bool(verdict.failure)) == (failed, bool(failed))
     with pytest.raises(InputError, match="tests of c"):
-        tasks["c"].suites["base"]
+        list(tasks["c"].suites["base"].inputs)
     assert not canary.exists()
 
     window = 'extends = "livecodebench"\n[[filter]]\ncolumn = "contest_date"\n'
