@@ -48,10 +48,8 @@ def serve(
     from evalharness.support.extras import require_extra
 
     require_extra("serve", "fastapi", "uvicorn")
-    import uvicorn
-
     from evalharness.rewards.records import TOKEN_VARIABLE
-    from evalharness.rewards.service import ServiceSettings, build_app
+    from evalharness.rewards.service import Service, ServiceSettings
 
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     if not token and not _is_loopback(host):
@@ -59,7 +57,7 @@ def serve(
     settings = ServiceSettings(host, token, dataset, parallel, python, max_body_bytes, max_queue)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with socket.create_server((host, port), family=family, backlog=2048) as listener:
-        server = uvicorn.Server(uvicorn.Config(build_app(settings), log_level="warning"))
+        server = Service(settings)
         click.echo(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         server.run([listener])
 

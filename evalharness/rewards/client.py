@@ -9,7 +9,7 @@ from functools import partial
 import urllib3
 
 from evalharness.errors import InputError
-from evalharness.rewards.records import ROUTE, TOKEN_VARIABLE, Grade, Grades, Item, Rubric
+from evalharness.rewards.records import ROUTE, TOKEN_VARIABLE, Grade, Grades, Item, Rubric, bad_row
 
 ITEMS_PER_REQUEST = 256
 REQUESTS_AT_ONCE = 2  # the next is waiting while the slowest program of one runs
@@ -61,7 +61,10 @@ class RemoteGrader:
             {k: v for k, v in vars(item).items() if v not in (None, "") or k == "completion"}
             for item in items
         ]
-        body = json.dumps({**rubric.model_dump(exclude_defaults=True), "items": rows}).encode()
+        try:
+            body = json.dumps({**rubric.model_dump(exclude_defaults=True), "items": rows}).encode()
+        except (TypeError, ValueError) as error:
+            return self._split(http, rubric, items, f"the row cannot be sent as JSON ({error})")
         try:
             reply = http.request(
                 "POST", self._url + ROUTE, body=body, retries=RETRIES, timeout=TIMEOUT
@@ -70,10 +73,7 @@ class RemoteGrader:
             return self._fault(items, f"did not answer ({getattr(error, 'reason', error)})")
         said = f"answered {reply.status}: {reply.data[:300].decode(errors='replace')}"
         if reply.status == TOO_LARGE:
-            if len(items) == 1:
-                return [Grade(reward=None, reason=f"The judge {said}", error="task")]
-            halves = items[: len(items) // 2], items[len(items) // 2 :]
-            return [grade for half in halves for grade in self._post(http, rubric, half)]
+            return self._split(http, rubric, items, f"The judge {said}")
         if 400 <= reply.status < 500 and reply.status != BUSY:
             raise InputError(f"The judge at {self._url} {said}")
         try:
@@ -81,6 +81,15 @@ class RemoteGrader:
         except ValueError:
             return self._fault(items, said)
         return grades if len(grades) == len(items) else self._fault(items, said)
+
+    def _split(
+        self, http: urllib3.PoolManager, rubric: Rubric, items: Sequence[Item], problem: str
+    ) -> list[Grade]:
+        """Halves a batch that cannot go as it is, until only the rows at fault are left."""
+        if len(items) == 1:
+            return [bad_row(problem)]
+        halves = items[: len(items) // 2], items[len(items) // 2 :]
+        return [grade for half in halves for grade in self._post(http, rubric, half)]
 
     def _fault(self, items: Sequence[Item], event: str) -> list[Grade]:
         reason = f"The judge at {self._url} {event}"

@@ -14,7 +14,7 @@ from evalharness.judge.batch import Batch, Pending
 from evalharness.judge.judge import Judge
 from evalharness.rewards.judges import JUDGES
 from evalharness.rewards.reading import last_program, own_task
-from evalharness.rewards.records import Grade, Item, Rubric
+from evalharness.rewards.records import Grade, Item, Rubric, bad_row
 from evalharness.scoring.scores import first_failure
 from evalharness.support.capacity import largest_process
 from evalharness.verdicts import BrokenTask, Budget, Limits, Rules
@@ -22,7 +22,10 @@ from evalharness.workflows.judging import with_environment
 
 
 class LocalGrader:
-    def __init__(self, workers: int | None = None, python: str | None = None) -> None:
+    def __init__(
+        self, workers: int | None = None, python: str | None = None, among_peers: bool = False
+    ) -> None:
+        self._among_peers = among_peers and not workers
         self._workers = workers
         self._python = python
         self._benchmarks: dict[str, tuple[Benchmark, TaskIds]] = {}
@@ -38,7 +41,7 @@ class LocalGrader:
     def grade(self, rubric: Rubric, items: Sequence[Item]) -> list[Grade]:
         benchmark = self.benchmark(rubric.dataset)[0] if rubric.dataset else None
         try:
-            judge = JUDGES.get(self._workers, self._python)
+            judge = JUDGES.get(self._workers, self._python, self._among_peers)
             # A training set's own tests are too many to keep on disk.
             batch = judge.batch(self._rules(rubric, benchmark, judge), cached=bool(benchmark))
             tasks = self._tasks(rubric, items, judge, batch.rules)
@@ -59,7 +62,7 @@ class LocalGrader:
         grades = [
             _grade(batch, task, next(verdicts), rubric.fraction)
             if isinstance(task, Task)
-            else Grade(reward=None, reason=str(task), error="task")
+            else bad_row(str(task))
             for task in tasks
         ]
         # A row's fault may show only with a program that gets far enough.
@@ -78,8 +81,8 @@ class LocalGrader:
         self, rubric: Rubric, items: Sequence[Item], judge: Judge, rules: Rules
     ) -> list[Task | RowProblem]:
         """One for each item. Those of one row are read once."""
-        keys = [repr((i.task_id, i.tests, i.setup, i.entry_point, i.prompt)) for i in items]
-        rows: dict[str, tuple[int, Item]] = {}
+        keys = [item.row_key() for item in items]
+        rows: dict[bytes, tuple[int, Item]] = {}
         for number, (key, item) in enumerate(zip(keys, items, strict=True)):
             rows.setdefault(key, (number, item))
         if rubric.dataset:
@@ -99,7 +102,7 @@ def _benchmark_task(
     benchmark: Benchmark, ids: TaskIds, item: Item, rubric: Rubric
 ) -> Task | RowProblem:
     if item.task_id is None or (task_id := ids.find(item.task_id)) is None:
-        raise InputError(f"{benchmark.name} has no task {item.task_id!r}.")
+        return RowProblem(f"{benchmark.name} has no task {item.task_id!r}")
     if benchmark.tasks[task_id].is_cheatable and not rubric.same_process:
         return RowProblem(f"the tests of {task_id} can be cheated, so they need same_process=True")
     return benchmark.tasks[task_id]

@@ -1,9 +1,13 @@
 """What is graded, by which rules, and the outcome. The service takes and gives these as JSON."""
 
-from collections.abc import Sequence
+import io
+import pickle
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, Protocol
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError
+
+from evalharness.support.validation import first_problem
 
 TOKEN_VARIABLE = "EVALHARNESS_TOKEN"
 ROUTE = "/v1/judge"
@@ -38,6 +42,13 @@ class Item(Record):
     prompt: str = ""
     """Code that the completion may continue."""
 
+    def row_key(self) -> bytes:
+        """The same for all the rollouts of a row. `repr` would refuse huge integers."""
+        pickler = pickle.Pickler(key := io.BytesIO())
+        pickler.fast = True  # so that equal values give equal bytes, whichever objects they share
+        pickler.dump([cell for name, cell in vars(self).items() if name != "completion"])
+        return key.getvalue()
+
 
 class Grade(BaseModel):
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
@@ -51,8 +62,29 @@ class Grade(BaseModel):
     """What kept it from being judged, through no fault of the program."""
 
 
+def bad_row(reason: str) -> Grade:
+    printable = reason.encode(errors="backslashreplace").decode()
+    return Grade(reward=None, reason=printable, error="task")
+
+
+def read_item(cells: object) -> Item | Grade:
+    """A malformed item has its grade at once, and so fails alone."""
+    try:
+        return Item.model_validate(cells)
+    except ValidationError as error:
+        return bad_row(f"the row is malformed ({first_problem(error).removeprefix(': ')})")
+
+
+def grade_the_rest(
+    rows: Sequence[Item | Grade], grade: Callable[[list[Item]], list[Grade]]
+) -> list[Grade]:
+    items = [row for row in rows if isinstance(row, Item)]
+    grades = iter(grade(items) if items else [])
+    return [next(grades) if isinstance(row, Item) else row for row in rows]
+
+
 class Batch(Rubric):
-    items: list[Item]
+    items: list[Annotated[Item | Grade, PlainValidator(read_item, json_schema_input_type=Item)]]
 
 
 class Grades(BaseModel):

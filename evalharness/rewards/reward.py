@@ -2,23 +2,24 @@
 
 import asyncio
 import logging
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
-from pydantic import ValidationError
 from typing_extensions import TypedDict, Unpack
 
 from evalharness.errors import HarnessError, InputError
 from evalharness.failure_kinds import FAILURE_KINDS
-from evalharness.rewards.records import Grade, Grader, Item, Rubric
+from evalharness.rewards.records import Grade, Grader, Item, Rubric, grade_the_rest, read_item
 from evalharness.support.extras import require_posix
-from evalharness.support.validation import checked, first_problem
+from evalharness.support.validation import checked
 
 logger = logging.getLogger(__name__)
 
 FAULTY_CALLS_IN_A_ROW = 3
+BAD_ROWS_AT_THE_START = 100  # so many, and no good one, mean a wrong column or option
 Completion = str | Sequence[Mapping[str, Any]]
 
 
@@ -44,6 +45,7 @@ class RewardOptions(TypedDict, total=False):
 
 class _Reward:
     __name__ = "code_reward"  # TRL logs it by this
+    _among_peers = False
 
     def __init__(self, dataset: str | None, options: RewardOptions) -> None:
         self._options = options = checked(RewardOptions, options, "code_reward")
@@ -63,6 +65,8 @@ class _Reward:
             k[: -len("_column")]: v for k, v in given.items() if k.endswith("_column")
         }
         self._faulty_calls = 0
+        self._has_judged = False
+        self._first_bad_rows: set[int] = set()
         self._grader  # noqa: B018 (so that a wrong name is found now, not at the first step)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -77,7 +81,9 @@ class _Reward:
         require_posix()
         from evalharness.rewards.grading import LocalGrader
 
-        grader = LocalGrader(self._options.get("parallel"), self._options.get("python"))
+        grader = LocalGrader(
+            self._options.get("parallel"), self._options.get("python"), self._among_peers
+        )
         if self._rubric.dataset:
             tasks = grader.benchmark(self._rubric.dataset)[0].tasks
             cheatable = [task_id for task_id, task in tasks.items() if task.is_cheatable]
@@ -90,14 +96,16 @@ class _Reward:
 
     def _reward(self, completions: Sequence[Completion], columns: Mapping[str, Any]) -> list[Any]:
         items = self._items(completions, columns)
-        grades = self._grader.grade(self._rubric, items) if items else []
+        grades = grade_the_rest(items, partial(self._grader.grade, self._rubric))
         if grades:
-            self._face_errors(grades)
+            self._face_errors(items, grades)
             _log(grades, columns)
         instead = None if self._options.get("on_error") == "skip" else 0.0
         return [instead if grade.error else grade.reward for grade in grades]
 
-    def _items(self, completions: Sequence[Completion], columns: Mapping[str, Any]) -> list[Item]:
+    def _items(
+        self, completions: Sequence[Completion], columns: Mapping[str, Any]
+    ) -> list[Item | Grade]:
         if isinstance(completions, str):
             raise InputError("completions must be a list.")
         for column in self._columns.values():
@@ -108,33 +116,41 @@ class _Reward:
         items = []
         for number, completion in enumerate(completions):
             cells = {key: _plain(columns[name][number]) for key, name in self._columns.items()}
-            if isinstance(cells.get("setup"), list):
-                cells["setup"] = "\n".join(cells["setup"])
-            cells = {
-                key: cell for key, cell in cells.items() if cell is not None and cell == cell
-            }  # not NaN
+            setup = cells.get("setup")
+            if isinstance(setup, list) and all(isinstance(line, str) for line in setup):
+                cells["setup"] = "\n".join(setup)
             try:
-                items.append(Item(completion=_turns(completion), **cells))
-            except ValidationError as error:
-                raise InputError(f"Row {number}: {first_problem(error)}") from None
+                turns = _turns(completion)
             except (AttributeError, TypeError) as error:
                 raise InputError("A completion must be text, or a list of messages.") from error
+            given = {key: cell for key, cell in cells.items() if not _is_missing(cell)}
+            items.append(read_item({"completion": turns, **given}))
         return items
 
-    def _face_errors(self, grades: Sequence[Grade]) -> None:
+    def _face_errors(self, items: Sequence[Item | Grade], grades: Sequence[Grade]) -> None:
         errors = [grade for grade in grades if grade.error]
-        is_faulty = len(errors) == len(grades) or any(g.error == "judge" for g in errors)
-        self._faulty_calls = self._faulty_calls + 1 if is_faulty else 0
+        faults = [grade for grade in errors if grade.error == "judge"]
+        if len(errors) < len(grades):
+            self._has_judged = True
+        if faults:
+            self._faulty_calls += 1
+        elif len(errors) < len(grades):  # bad rows alone say nothing about the judge
+            self._faulty_calls = 0
         if not errors:
             return
         message = f"{len(errors)} of {len(grades)} completions could not be judged"
-        if self._faulty_calls >= FAULTY_CALLS_IN_A_ROW:
+        reason = (faults or errors)[0].reason
+        if faults and self._faulty_calls >= FAULTY_CALLS_IN_A_ROW:
             raise HarnessError(
-                f"{message}, and {self._faulty_calls} calls in a row had faults: {errors[0].reason}"
+                f"{message}, and {self._faulty_calls} calls in a row had faults: {reason}"
             )
         if self._options.get("on_error", "raise") == "raise":
-            raise HarnessError(f"{message}: {errors[0].reason}")
-        logger.warning("%s: %s", message, errors[0].reason)
+            raise (HarnessError if faults else InputError)(f"{message}: {reason}")
+        if not (self._has_judged or faults):
+            self._first_bad_rows.update(hash(i.row_key()) for i in items if isinstance(i, Item))
+            if (count := len(self._first_bad_rows)) >= BAD_ROWS_AT_THE_START:
+                raise InputError(f"None of the first {count} rows is usable: {reason}")
+        logger.warning("%s: %s", message, reason)
 
 
 class CodeReward(_Reward):
@@ -181,6 +197,12 @@ def _plain(cell: Any) -> Any:
     if isinstance(cell, Mapping):
         return {key: _plain(value) for key, value in cell.items()}
     return [_plain(value) for value in cell] if isinstance(cell, list) else cell
+
+
+def _is_missing(cell: Any) -> bool:
+    """pandas has NaN or NA for an empty cell."""
+    is_nan = isinstance(cell, float) and math.isnan(cell)
+    return cell is None or is_nan or type(cell).__name__ == "NAType"
 
 
 def _log(grades: Sequence[Grade], columns: Mapping[str, Any]) -> None:

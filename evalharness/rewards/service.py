@@ -1,12 +1,17 @@
 """The judge over HTTP."""
 
+import asyncio
 import secrets
+import socket
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import uvicorn
 from fastapi import FastAPI, HTTPException, Request, Security
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
@@ -15,19 +20,21 @@ from fastapi.security import HTTPBearer
 from starlette.datastructures import Headers
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from evalharness.errors import HarnessError, InputError
+from evalharness.judge.pool import dropping_jobs_once
 from evalharness.rewards.grading import LocalGrader
 from evalharness.rewards.judges import JUDGES
-from evalharness.rewards.records import ROUTE, TOKEN_VARIABLE, Batch, Grades
+from evalharness.rewards.records import ROUTE, TOKEN_VARIABLE, Batch, Grades, grade_the_rest
 from evalharness.support import plugins
 
 REFUSALS: dict[int | str, dict[str, Any]] = {
-    400: {"description": "An unknown benchmark or task"},
+    400: {"description": "An unknown benchmark"},
     401: {"description": "The token is missing or wrong"},
     413: {"description": "The body, or the batch, is too large: split it"},
     429: {"description": "The queue is full: try again after Retry-After"},
+    503: {"description": "The service began to stop before the whole body had come"},
 }
 
 
@@ -57,6 +64,46 @@ class RequireToken:
                 detail = {"detail": f"The token is missing or wrong. Set {TOKEN_VARIABLE}."}
                 app = JSONResponse(detail, 401, {"WWW-Authenticate": "Bearer"})
         await app(scope, receive, send)
+
+
+class RefuseUnfinishedBodies:
+    """Once the service is stopping. uvicorn would wait for the rest of a body for ever."""
+
+    def __init__(self, app: ASGIApp, stopping: asyncio.Event) -> None:
+        self._app = app
+        self._stopping = stopping
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        more_body = scope["type"] == "http"
+
+        async def receive_until_stopping() -> Message:
+            nonlocal more_body
+            if not more_body:
+                return await receive()
+            message = asyncio.ensure_future(receive())
+            stop = asyncio.ensure_future(self._stopping.wait())
+            await asyncio.wait([message, stop], return_when=asyncio.FIRST_COMPLETED)
+            stop.cancel()
+            if message.cancel():
+                raise HTTPException(503, "The service is stopping.")
+            more_body = message.result().get("more_body", False)
+            if more_body and self._stopping.is_set():
+                raise HTTPException(503, "The service is stopping.")
+            return message.result()
+
+        await self._app(scope, receive_until_stopping, send)
+
+
+class Service(uvicorn.Server):
+    def __init__(self, settings: ServiceSettings) -> None:
+        self._stopping = asyncio.Event()
+        app = build_app(settings)
+        app.add_middleware(RefuseUnfinishedBodies, stopping=self._stopping)
+        super().__init__(uvicorn.Config(app, log_level="warning"))
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._stopping.set()
+        await super().shutdown(sockets)
 
 
 def build_app(settings: ServiceSettings) -> FastAPI:
@@ -97,7 +144,7 @@ def build_app(settings: ServiceSettings) -> FastAPI:
         return {"status": "ok", "sandbox": level, "workers": pool.size, "queued": queued}
 
     @app.post(ROUTE, responses=REFUSALS, dependencies=[Security(HTTPBearer(auto_error=False))])
-    async def judge(batch: Batch) -> Grades:
+    async def judge(batch: Batch, request: Request) -> Grades:
         """Find the program in each completion, and run it against its tests."""
         nonlocal queued
         size = len(batch.items)
@@ -110,11 +157,17 @@ def build_app(settings: ServiceSettings) -> FastAPI:
         if queued + size > settings.max_queue:
             raise HTTPException(429, "The queue is full.", {"Retry-After": "1"})
         queued += size
+        abandoned = threading.Event()
+        hang_up = asyncio.ensure_future(request.receive())  # all that can follow the body
+        hang_up.add_done_callback(lambda _: abandoned.set())
         try:
-            return Grades(grades=await run_in_threadpool(grader.grade, batch, batch.items))
+            with dropping_jobs_once(abandoned):
+                grade = partial(grader.grade, batch)
+                return Grades(grades=await run_in_threadpool(grade_the_rest, batch.items, grade))
         except HarnessError as error:
             raise HTTPException(400 if isinstance(error, InputError) else 500, str(error)) from None
         finally:
+            hang_up.cancel()
             queued -= size
 
     return app

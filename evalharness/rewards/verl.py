@@ -1,10 +1,17 @@
 """The reward, in the form that verl's `custom_reward_function` takes."""
 
+import threading
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 from evalharness.errors import InputError
-from evalharness.rewards.reward import CodeReward, code_reward
+from evalharness.rewards.reward import CodeReward, RewardOptions
+
+_building = threading.Lock()  # verl's first calls come at once, each on a thread of its own
+
+
+class _VerlReward(CodeReward):
+    _among_peers = True  # verl starts several reward processes, and does not tell them how many
 
 
 def compute_score(
@@ -23,7 +30,9 @@ def compute_score(
     columns = {**(extra_info or {}), "ground_truth": ground_truth}
     named = [name for key, name in ours.items() if key.endswith("_column") and name in columns]
     row = {name: [columns[name]] for name in ["ground_truth", *named]}
-    return _reward(**ours)([solution_str], **row)[0] or 0.0
+    with _building:
+        reward = _reward(**ours)
+    return reward([solution_str], **row)[0] or 0.0
 
 
 @lru_cache
@@ -31,4 +40,4 @@ def _reward(dataset: str | None = None, **options: Any) -> CodeReward:
     if options.get("on_error") == "skip":
         raise InputError('verl cannot skip a sample, so on_error must be "raise" or "zero".')
     options.setdefault("task_id_column" if dataset else "tests_column", "ground_truth")
-    return code_reward(dataset, **options)
+    return _VerlReward(dataset, cast(RewardOptions, options))

@@ -2,8 +2,12 @@ import asyncio
 import json
 import multiprocessing
 import pickle
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy
+import psutil
 import pytest
 
 from evalharness.benchmark.loading import load_benchmark
@@ -11,6 +15,7 @@ from evalharness.errors import HarnessError, InputError
 from evalharness.extraction.extract import extract_program
 from evalharness.rewards import async_code_reward, code_reward, compute_score, run_python
 from evalharness.rewards.judges import JUDGES, own_share
+from evalharness.rewards.peers import Peers
 from evalharness.sandbox.policy import Fault
 from tests.core.test_verdicts import CASES
 
@@ -176,6 +181,69 @@ def test_verl():
     assert compute_score("any", right, "Starter/2", dataset="starter") == 1.0
     with pytest.raises(InputError, match="cannot skip"):
         compute_score("any", RIGHT, TESTS, on_error="skip")
+
+
+def test_no_number_of_a_bad_rows_rollouts_ends_verls_run():
+    bad = [compute_score("any", f"{RIGHT} # {n}", "[]", on_error="zero") for n in range(120)]
+    assert bad == [0] * 120
+    assert compute_score("any", RIGHT, numpy.str_(json.dumps(TESTS)), on_error="zero") == 1
+
+
+def test_a_data_set_with_no_usable_row_is_not_trained_on():
+    reward = code_reward("starter", on_error="zero")
+    assert reward([RIGHT] * 99, task_id=range(1000, 1099)) == [0] * 99
+    with pytest.raises(InputError, match="None of the first 100 rows"):
+        reward([RIGHT], task_id=[2000])
+
+
+@pytest.mark.parametrize("column", ["t", "s", "e"])
+def test_a_cell_of_a_wrong_type_fails_its_row_alone(column):
+    cells = [5, 1.5, [1, None], {"inputs": 3, "outputs": 4}, {1: 2}, b"\xff", {3}, 10**5000]
+    good = {"t": TESTS, "s": "", "e": "f"}
+    columns = {name: [cell] * (len(cells) + 1) for name, cell in good.items()}
+    columns[column] = [*cells, good[column]]
+    reward = code_reward(
+        tests_column="t", setup_column="s", entry_point_column="e", on_error="skip"
+    )
+    assert reward([RIGHT] * (len(cells) + 1), **columns) == [None] * len(cells) + [1]
+
+
+NAP = "import time\ndef f(x):\n    time.sleep(0.1)\n    return x\n"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("program", "tests"),
+    [
+        (NAP, {"inputs": [[n] for n in range(20)], "outputs": [*range(20)], "fn_name": "f"}),
+        (NAP + "print(f(input()))", {"inputs": [*"ab" * 10], "outputs": [*"ab" * 10]}),
+        (NAP, [f"assert f({n}) == {n}" for n in range(20)]),
+        (NAP, "\n".join(f"def test_{n}(): assert f({n}) == {n}" for n in range(20))),
+    ],
+    ids=["calls", "stdin", "asserts", "pytest"],
+)
+def test_the_budget_bounds_sleep_across_a_completions_tests(program, tests):
+    assert rewards([program], tests, time_budget=0.2) == [0]
+    assert rewards([program], tests, time_budget=0.2, fraction=True)[0] < 0.5
+    assert rewards([program.replace("0.1", "0")], tests) == [1]
+
+
+@pytest.mark.long
+def test_verls_processes_share_the_cores(monkeypatch, tmp_path):
+    def workers_after_a_step():
+        with ThreadPoolExecutor(6) as threads:
+            scores = threads.map(lambda _: compute_score("any", NAP, "assert f(1) == 1"), range(6))
+            assert list(scores) == [1] * 6
+        return len(set(psutil.Process().children()) - others)
+
+    JUDGES.close()
+    others = set(psutil.Process().children())
+    monkeypatch.setattr("evalharness.rewards.judges.default_workers", lambda: 2)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with closing(Peers()):
+        assert workers_after_a_step() == 1
+    assert workers_after_a_step() == 2
+    JUDGES.close()
 
 
 def test_the_tool_is_confined(tmp_path):

@@ -50,24 +50,33 @@ def rewards(completions, **options):
 
 def post(server, items, **headers):
     body = {"items": [{"completion": completion, "tests": TESTS} for completion in items]}
-    return urllib3.request("POST", f"{server.url}/v1/judge", json=body, headers=headers, retries=0)
+    url = f"{server.url}/v1/judge"
+    return urllib3.request("POST", url, json=body, headers=headers, retries=0, timeout=60)
 
 
-def wait_for_work(server):
+def raw_request(completions):
+    body = json.dumps({"items": [{"completion": c, "tests": TESTS} for c in completions]})
+    head = "POST /v1/judge HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    return f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode()
+
+
+def connect(server):
+    return socket.create_connection(("127.0.0.1", server.url.rpartition(":")[2]))
+
+
+def wait_for_work(server, is_queued=True):
     for _ in range(1000):
-        if urllib3.request("GET", f"{server.url}/health").json()["queued"]:
+        if bool(urllib3.request("GET", f"{server.url}/health").json()["queued"]) == is_queued:
             return
         time.sleep(0.01)
-    pytest.fail("the service got no work")
+    pytest.fail("the service's queue did not change")
 
 
 @pytest.mark.long
 def test_32_clients_get_the_local_verdicts_despite_killed_workers_and_dropped_lines(server):
     batches = [[f"{c}\n# {client}" for c in MIXED[client % 5 :] + MIXED] for client in range(32)]
     expected = [rewards(batch) for batch in batches]
-    body = json.dumps({"items": [{"completion": SLOW, "tests": TESTS}]})
-    head = "POST /v1/judge HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-    request = f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode()
+    request = raw_request([SLOW])
     with ThreadPoolExecutor(32) as clients:
         given = clients.map(lambda batch: rewards(batch, url=server.url), batches)
         wait_for_work(server)
@@ -76,7 +85,7 @@ def test_32_clients_get_the_local_verdicts_despite_killed_workers_and_dropped_li
             with suppress(psutil.NoSuchProcess):
                 worker.kill()
         for sent in (request, request[:-20], request[:20]):
-            with socket.create_connection(("127.0.0.1", server.url.rpartition(":")[2])) as line:
+            with connect(server) as line:
                 line.sendall(sent)
         assert list(given) == expected
     assert workers
@@ -90,7 +99,7 @@ def test_its_pages(server):
 
 
 def test_bad_requests(server, tmp_path):
-    assert post(server, [5]).status == 422
+    assert urllib3.request("POST", f"{server.url}/v1/judge", json={"items": 5}).status == 422
     assert post(server, [RIGHT], Host="example.org").status == 400
     with pytest.raises(InputError, match="no task 99"):
         code_reward("starter", url=server.url)([RIGHT], task_id=[99])
@@ -113,6 +122,39 @@ def test_limits_and_shutdown():
         assert [grade["reward"] for grade in accepted.result().json()["grades"]] == [1, 0]
     with pytest.raises(HarnessError, match="did not answer"):
         rewards([RIGHT], url=server.url)
+
+
+def test_a_bad_row_fails_alone(server):
+    good = {"completion": RIGHT, "tests": TESTS}
+    bad = [5, {}, good | {"completion": 5}, good | {"\ud800": 1}, good | {"tests": 5}]
+    body = json.dumps({"items": [*bad, good]})
+    headers = {"Content-Type": "application/json"}
+    reply = urllib3.request(
+        "POST", f"{server.url}/v1/judge", body=body, headers=headers, timeout=60
+    )
+    grades = [(grade["reward"], grade["error"]) for grade in reply.json()["grades"]]
+    assert grades == [(None, "task")] * len(bad) + [(1, None)]
+    by_id = code_reward("starter", url=server.url, on_error="skip")
+    assert by_id([RIGHT] * 2, task_id=[99, 2]) == [None, 0]
+    by_tests = code_reward(tests_column="t", url=server.url, on_error="skip")
+    assert by_tests([RIGHT] * 2, t=[{"no JSON"}, TESTS]) == [None, 1]
+
+
+@pytest.mark.long
+def test_an_abandoned_batch_is_dropped_and_half_a_request_does_not_hold_up_shutdown():
+    with serving("--parallel", 1) as server:
+        with connect(server) as line:  # ten minutes of work
+            line.sendall(raw_request([f"{SLOW}\nN = {n}" for n in range(400)]))
+            wait_for_work(server)
+            assert post(server, ["Nothing."]).status == 200  # after the batch's extraction
+        wait_for_work(server, is_queued=False)
+        with connect(server) as in_body, connect(server) as in_head:
+            in_body.sendall(raw_request([RIGHT])[:-20])
+            in_head.sendall(raw_request([RIGHT])[:20])
+            assert rewards([RIGHT], url=server.url) == [1]
+            server.terminate()
+            server.wait(60)
+            assert in_body.recv(100).startswith(b"HTTP/1.1 503")
 
 
 def test_the_token(monkeypatch):
