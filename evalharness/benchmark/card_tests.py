@@ -1,14 +1,28 @@
 """From a row's cells to its tests. Which kind they are follows from what the row holds."""
 
 import ast
+import re
 from dataclasses import replace
 from typing import Any
 
 from evalharness.benchmark.card import TestColumns
 from evalharness.benchmark.cells import RowProblem, cell, parsed, unpacked
-from evalharness.benchmark.records import Calls, Streams, Task, Tests, format_for
+from evalharness.benchmark.contests import CONTEST_PREAMBLE, UnwrappedCalls
+from evalharness.benchmark.io_tests import (
+    FLOAT_ATOL,
+    SAME_VALUE,
+    Pairs,
+    as_lists,
+    call_values,
+    functional_code,
+    is_pairs,
+    read_pairs,
+    stream_texts,
+)
+from evalharness.benchmark.records import PYTHON, Calls, Streams, Task, Tests, format_for
 from evalharness.benchmark.rows import Row
 from evalharness.benchmark.test_code import assertions
+from evalharness.support.quiet import huge_integers
 
 # JSON has no tuples and only text keys. With `wrapped`, an output may also sit in a list of one,
 # as in APPS and TACO.
@@ -22,15 +36,26 @@ def check(args, actual, expected):
     return as_json(actual) == expected or ({wrapped} and [as_json(actual)] == expected) or None
 """
 
+FUTURE = re.compile(r"^from __future__ .*\n", re.MULTILINE)
+
 
 def with_tests(task: Task, suite: str, columns: TestColumns, key: str, row: Row) -> Task:
     """The task as it is, if the row has no such tests."""
-    if not (made := make_tests(columns, key, row, task)):
+    task = replace(task, entry_point=task.entry_point.replace("().", "."))
+    with huge_integers():
+        made = _make_tests(columns, key, row, task)
+    if not made:
         return task
     tests, entry_point = made
     preamble = task.preamble
-    if tests.sources and not task.reference:
+    if (tests.sources and not task.reference) or (
+        entry_point.startswith("Solution.") and task.prompt not in task.reference
+    ):
         preamble = preamble or _helpers_in(task.prompt)
+    is_contest = isinstance(tests, Streams) or entry_point.partition(".")[0] == "Solution"
+    if is_contest and task.language == PYTHON and CONTEST_PREAMBLE not in preamble:
+        futures = "".join(FUTURE.findall(preamble))  # they must come first
+        preamble = futures + CONTEST_PREAMBLE + FUTURE.sub("", preamble)
     return replace(
         task,
         suites={**task.suites, suite: tests},
@@ -50,14 +75,17 @@ def _helpers_in(prompt: str) -> str:
     return prompt
 
 
-def make_tests(columns: TestColumns, key: str, row: Row, task: Task) -> tuple[Tests, str] | None:
+def _make_tests(columns: TestColumns, key: str, row: Row, task: Task) -> tuple[Tests, str] | None:
     """Gives the entry point too, since the tests may be what names it."""
 
     def read(name: str) -> Any:
         column = getattr(columns, name)
         return cell(row, column, f"{key}.{name}") if column else None
 
-    if (code := read("code")) and (texts := _texts(code)):
+    code, packed = read("code"), unpacked(read("io"))
+    if is_pairs(held := unpacked(code)):
+        code, packed = None, held
+    if texts := _texts(code or functional_code(packed) or ""):
         same = columns.same_process
         shares = same if isinstance(same, bool) else task.task_id in same
         tests = assertions(texts, "\n".join(_texts(read("setup") or "")), task, shares)
@@ -66,30 +94,15 @@ def make_tests(columns: TestColumns, key: str, row: Row, task: Task) -> tuple[Te
         )
     if read("literal_inputs"):
         return _calls(columns, literal_inputs(columns, row), None, task), task.entry_point
-    entry_point, wrapped = task.entry_point, False
-    if packed := read("io"):
-        packed = parsed(packed, f"{key}.io", dict)
-        inputs, outputs, wrapped = packed.get("inputs"), packed.get("outputs"), True
-        if name := str(packed.get("fn_name") or "").strip():
-            entry_point = (
-                f"Solution.{name}" if "class Solution" in task.prompt + task.question else name
-            )
-    else:
-        inputs, outputs = read("inputs"), read("outputs")
-    if not inputs:
+    pairs = read_pairs(packed, f"{key}.io") if packed else Pairs(read("inputs"), read("outputs"))
+    if not (pairs := as_lists(pairs, key)).inputs:
         return None
-    inputs = parsed(inputs, f"{key}.inputs", list)
-    outputs = parsed(outputs, f"{key}.outputs", list) if outputs else None
-    if not inputs:
-        return None
-    if outputs is not None and len(outputs) != len(inputs):
-        raise RowProblem(f"{key}: it has {len(inputs)} inputs and {len(outputs)} outputs")
-    if entry_point:
-        return _calls(columns, inputs, outputs, task, wrapped), entry_point
-    if outputs is None:
+    if entry_point := f"Solution.{pairs.function}" if pairs.function else task.entry_point:
+        inputs, outputs = call_values(pairs.inputs, pairs.outputs)
+        return _calls(columns, inputs, outputs, task, bool(packed)), entry_point
+    if pairs.outputs is None:
         raise RowProblem(f"{key}: standard input needs outputs, and calls an entry point")
-    given, wanted = ([_stream(text, key) for text in side] for side in (inputs, outputs))
-    return Streams(given, wanted, columns.tolerance, _checker(columns)), ""
+    return Streams(*stream_texts(pairs, key), columns.tolerance, _checker(columns)), ""
 
 
 def literal_inputs(columns: TestColumns, row: Row) -> list[Any]:
@@ -103,14 +116,19 @@ def literal_inputs(columns: TestColumns, row: Row) -> list[Any]:
 
 
 def _calls(
-    columns: TestColumns, inputs: Any, outputs: Any, task: Task, wrapped: bool = False
+    columns: TestColumns, inputs: Any, outputs: Any, task: Task, may_be_wrapped: bool = False
 ) -> Calls:
     if not all(isinstance(args, list) for args in inputs):
         raise RowProblem("inputs: each test must be a list of arguments")
     if outputs is None and not (task.reference and task.entry_point):
         raise RowProblem("calls need outputs, or task.reference and task.entry_point")
-    forgiving = None if outputs is None else AS_JSON.format(wrapped=wrapped)
-    return Calls(inputs, columns.tolerance, _checker(columns) or forgiving, outputs=outputs)
+    checker, kind = _checker(columns), Calls
+    if outputs is not None or columns.tolerance:
+        atol = columns.tolerance or FLOAT_ATOL
+        checker = (checker or "") + SAME_VALUE.format(atol=atol, from_json=outputs is not None)
+    if outputs and may_be_wrapped and all(isinstance(o, list) and len(o) == 1 for o in outputs):
+        outputs, kind = [output for [output] in outputs], UnwrappedCalls
+    return kind(inputs, columns.tolerance, checker, outputs=outputs)
 
 
 def _checker(columns: TestColumns) -> str | None:
@@ -121,14 +139,6 @@ def _checker(columns: TestColumns) -> str | None:
     if columns.checker and "def check(" not in columns.checker:
         raise RowProblem("checker: it must define check(args, actual, expected)")
     return columns.checker or None
-
-
-def _stream(value: Any, key: str) -> str:
-    if isinstance(value, list):  # some rows of APPS give the lines
-        return "".join(f"{line}\n" for line in value)
-    if isinstance(value, dict) or value is None:
-        raise RowProblem(f"{key}: standard input and output must be text")
-    return str(value)
 
 
 def _texts(code: Any) -> list[str]:

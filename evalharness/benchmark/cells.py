@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from evalharness.benchmark.rows import Row
+from evalharness.support.quiet import huge_integers
 
 UNREADABLE = (MemoryError, RecursionError, SyntaxError, TypeError, ValueError, tokenize.TokenError)
 
@@ -33,9 +34,9 @@ def cell(row: Row, column: str, key: str) -> Any:
 def unpacked(value: Any) -> Any:
     """The list or object that a text holds. Anything else stays as it is."""
     if isinstance(value, str) and (text := value.strip().lstrip("\ufeff"))[:1] in ("[", "{"):
-        with suppress(*UNREADABLE):
+        with suppress(*UNREADABLE), huge_integers():
             return json.loads(text)
-        with suppress(*UNREADABLE):
+        with suppress(*UNREADABLE), huge_integers():
             return _array_of_texts(text) or ast.literal_eval(text)
     return value
 

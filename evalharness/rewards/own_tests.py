@@ -1,10 +1,8 @@
 """From the tests in a training set's row to a task."""
 
-from collections.abc import Mapping
-
 from evalharness.benchmark.card import TestColumns
 from evalharness.benchmark.card_tests import with_tests
-from evalharness.benchmark.cells import RowProblem, unpacked
+from evalharness.benchmark.cells import RowProblem
 from evalharness.benchmark.records import BASE, NO_TESTS, Task
 from evalharness.rewards.records import Item, Rubric
 from evalharness.support.quiet import no_warnings
@@ -13,17 +11,14 @@ from evalharness.support.quiet import no_warnings
 def task_of(item: Item, rubric: Rubric, task_id: str) -> Task:
     task = Task(task_id, item.prompt, item.entry_point.strip(), "", {})
     with no_warnings():
-        cell = unpacked(item.tests)
-        is_io = isinstance(cell, Mapping)
         columns = TestColumns(
-            code="" if is_io else "tests",
-            io="tests" if is_io else "",
+            code="tests",
             setup="setup",
             tolerance=rubric.tolerance,
             checker=rubric.checker,
             same_process=rubric.same_process,
         )
-        task = with_tests(task, BASE, columns, "tests", {"tests": cell, "setup": item.setup})
+        task = with_tests(task, BASE, columns, "tests", {"tests": item.tests, "setup": item.setup})
     if not task.suites:
         raise RowProblem(NO_TESTS)
     return task

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
+from evalharness.benchmark.contests import UnwrappedCalls
 from evalharness.benchmark.records import PYTHON, Calls
 from evalharness.benchmark.visible import is_example
 from evalharness.failure_kinds import WRONG_ANSWER
@@ -44,7 +45,8 @@ class CallRunner(Runner[Calls]):
 
     def baseline(self, sandbox: Sandbox, rules: Rules) -> Baseline:
         memory = max(rules.limits.memory_bytes, Limits.memory_bytes)
-        policy = replace(policy_for(sandbox, rules), memory_bytes=memory)
+        reference = format_of(self.task).program(self.task.reference, self.task)
+        policy = replace(policy_for(sandbox, rules, reference), memory_bytes=memory)
         inputs = [self.reference_input(test) for test in range(len(self.inputs))]
         job = {**self.reference(rules), "libraries": rules.libraries}
         replies = []
@@ -70,7 +72,15 @@ class CallRunner(Runner[Calls]):
     def run(
         self, sandbox: Sandbox, program: Program, baseline: Baseline, rules: Rules
     ) -> SuiteVerdict:
-        return _CallTrial(self, sandbox, program, expected_in(baseline), rules).run()
+        verdict = _CallTrial(self, sandbox, program, expected_in(baseline), rules).run()
+        failure, tests = verdict.failure, self.tests
+        returns_list = failure and (failure.actual or "").startswith(("[", "(", "<list", "<tuple"))
+        if not (isinstance(tests, UnwrappedCalls) and returns_list and 0 in verdict.failed_tests):
+            return verdict
+        wrapped = Calls(**vars(tests) | {"outputs": [[each] for each in tests.outputs or ()]})
+        other = CallRunner(replace(self.task, suites={self.suite: wrapped}), self.suite)
+        second = other.run(sandbox, program, other.baseline(sandbox, rules), rules)
+        return second if second.share[0] > verdict.share[0] else verdict
 
     def visible_tests(self, shown: str) -> Calls:
         tests, name = self.tests, self.task.entry_point.rpartition(".")[2]
@@ -122,7 +132,7 @@ class _CallTrial(Trial):
         stack.callback(self.comparison.close)
         process = self.sandbox.start(
             run_program,
-            policy_for(self.sandbox, self.rules),
+            policy_for(self.sandbox, self.rules, self.program),
             inputs=runner.inputs[first:],
             first=first,
             summarized=expected.summarized,
@@ -132,7 +142,8 @@ class _CallTrial(Trial):
         return process
 
     def _describe(self, test: int) -> str:
-        return preview_call(self.runner.task.entry_point, self.runner.tests.inputs[test])
+        name = self.runner.task.entry_point.rpartition(".")[2]
+        return preview_call(name, self.runner.tests.inputs[test])
 
     def _run_test(self, program: Process) -> Failure | None:
         wanted = self.expected.tests[self.tally.next_test]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from evalharness.benchmark.records import BASE, Task
 from evalharness.formats import format_of
+from evalharness.languages.language import Program
 from evalharness.languages.python.running import arguments_for, policy_for
 from evalharness.runners.calls import CallRunner
 from evalharness.runners.confined.explorer import run_explorer
@@ -21,7 +22,7 @@ SEARCH_MEMORY = 1 << 30
 def explore(task: Task, rules: Rules, count: int, seed: int, sandbox: Sandbox) -> list[str]:
     """Each test's arguments, as a Python literal."""
     found = dict[str, None]()
-    policy = replace(policy_for(sandbox, rules), memory_bytes=SEARCH_MEMORY)
+    policy = replace(policy_for(sandbox, rules, Program({})), memory_bytes=SEARCH_MEMORY)
     job = arguments_for(format_of(task).program(task.reference, task), rules)
     job.update(entry_point=task.entry_point, inputs=CallRunner(task, BASE).inputs)
     for search in range(SEARCHES):

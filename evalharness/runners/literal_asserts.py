@@ -79,7 +79,7 @@ class LiteralRun:
         rules, tally = self.rules, self.tally
         if rules.every_test and any(len(text) > 1 for text in self.texts):
             return None  # the calls after a text's failed assert must not be made
-        policy, job = policy_for(sandbox, rules), arguments_for(program, rules)
+        policy, job = policy_for(sandbox, rules, program), arguments_for(program, rules)
         limit, goes_on = rules.limits.for_suite(sum(self.reference_seconds)), True
         while goes_on:  # a test that ends the process needs a fresh one for those after it
             calls = [each.arguments for text in self.texts[tally.next_test :] for each in text]

@@ -11,22 +11,14 @@ from evalharness.languages.language import BuildError, Executable, Program
 from evalharness.runners.comparison import Comparison
 from evalharness.runners.confined.preview import contrast, preview
 from evalharness.runners.confined.values import encode
+from evalharness.runners.printed import is_same_output, tidy_output
 from evalharness.runners.runner import Baseline, Runner
 from evalharness.runners.tally import Tally
 from evalharness.sandbox.policy import Stopped, out_of_time
 from evalharness.sandbox.sandbox import Sandbox
 from evalharness.verdicts import FAIL, Failure, Limits, Rules, SuiteVerdict
 
-CLOSE_WORDS = """
-import math
-
-def check(args, actual, expected):
-    ours, theirs = actual.split(), expected.split()
-    return len(ours) == len(theirs) and all(
-        a == e or math.isclose(float(a), float(e), rel_tol={atol!r}, abs_tol={atol!r})
-        for a, e in zip(ours, theirs)
-    )
-"""
+EXITS = ("SystemExit", "it exited with status")
 
 
 class StdinRunner(Runner[Streams]):
@@ -35,7 +27,7 @@ class StdinRunner(Runner[Streams]):
     ) -> SuiteVerdict:
         tests = self.tests
         tally = Tally(len(tests.inputs), rules.every_test, self._describe)
-        checker = tests.checker or (CLOSE_WORDS.format(atol=tests.atol) if tests.atol else None)
+        checker = tests.checker
         with closing(Comparison(sandbox, rules.limits, 0, checker)) as comparison:
             try:
                 executable = self.language.build(sandbox, program, rules)
@@ -58,27 +50,31 @@ class StdinRunner(Runner[Streams]):
     def _run_test(
         self, executable: Executable, tally: Tally, limits: Limits, comparison: Comparison | None
     ) -> None:
-        given, wanted = self.tests.inputs[tally.next_test], self.tests.outputs[tally.next_test]
+        tests = self.tests
+        given, wanted = tests.inputs[tally.next_test], tests.outputs[tally.next_test]
         left, limit = limits.for_suite(0) - tally.seconds, limits.for_test(0)
         ran = executable(given, min(left, limit))
         tally.seconds += ran.seconds
         if ran.failure and ran.failure.kind == TIME and left < limit:
             tally.time_out(Failure.of(out_of_time(limits.for_suite(0), whole_job=True)))
-        elif ran.failure:
+        elif ran.failure and not (tests.ignores_exit and ran.failure.message.startswith(EXITS)):
             tally.record(ran.failure)
-        elif (actual := tidy_output(ran.output)) == (expected := tidy_output(wanted)):
-            tally.record(None)
-        elif comparison:
-            comparison.expect(pickle.dumps([given]), encode(expected))
-            tally.record(comparison.compare(encode(actual)))
         else:
-            actual, expected, remark = contrast(actual, expected)
-            tally.record(Failure(WRONG_ANSWER, remark, actual=actual, expected=expected))
+            tally.record(self._compare(given, tidy_output(ran.output), wanted, comparison))
+
+    def _compare(
+        self, given: str, actual: str, wanted: str, comparison: Comparison | None
+    ) -> Failure | None:
+        accepted = [*map(tidy_output, [wanted, *getattr(wanted, "others", ())])]
+        if actual in accepted:
+            return None
+        if comparison:
+            comparison.expect(pickle.dumps([given]), encode(accepted[0]))
+            return comparison.compare(encode(actual))
+        if any(is_same_output(actual, each, self.tests.atol) for each in accepted):
+            return None
+        actual, expected, remark = contrast(actual, accepted[0])
+        return Failure(WRONG_ANSWER, remark, actual=actual, expected=expected)
 
     def _describe(self, test: int) -> str:
         return f"the run on {preview(self.tests.inputs[test])}"
-
-
-def tidy_output(text: str) -> str:
-    """Without the white space at the ends of its lines, and the empty lines at its end."""
-    return "\n".join(line.rstrip() for line in text.rstrip().split("\n"))

@@ -93,7 +93,7 @@ class TestRun:
             one_process.__name__,
             *[warm_pytest.__name__] * self.uses_pytest,
         )
-        policy = replace(policy_for(sandbox, self.rules), job_modules=modules)
+        policy = replace(policy_for(sandbox, self.rules, self.program), job_modules=modules)
         job = arguments_for(self.program, self.rules)
         left = limits.for_suite(sum(self.reference_seconds)) - self.spent
         if self.division is None:

@@ -42,9 +42,7 @@ def cases(wanted):
     return [pytest.param(o, p, t, id=name) for o, name, p, t in CASES if wanted(o)]
 
 
-@pytest.mark.parametrize(
-    "row", [r for r in ROWS if not isinstance(r["tests"], dict)], ids=lambda row: row["name"]
-)
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row["name"])
 def test_the_labelled_rows(row):
     reward, reason = grade(row["completion"], row["tests"], **row.get("options", {}))
     is_refusal_right = row["expect"] == "refused" or row.get("may_refuse")

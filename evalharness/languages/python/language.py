@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from evalharness.benchmark.records import PYTHON, SOLUTION, Task
 from evalharness.failure_kinds import SYNTAX_ERROR
 from evalharness.languages.language import BuildError, Executable, Language, Program, Run
-from evalharness.languages.python.parsing import finding, sameness
+from evalharness.languages.python.parsing import finding, sameness, scripts
 from evalharness.verdicts import Rules
 
 if TYPE_CHECKING:
@@ -24,7 +24,8 @@ class Python(Language):
     def build(self, sandbox: "Sandbox", program: Program, rules: Rules) -> Executable:
         from evalharness.languages.python import running
 
-        policy, job = running.policy_for(sandbox, rules), running.arguments_for(program, rules)
+        policy = running.policy_for(sandbox, rules, program)
+        job = running.arguments_for(program, rules)
 
         def run(stdin: str | None, seconds: float) -> Run:
             ran = running.run_script(sandbox, replace(policy, cpu_seconds=seconds), job, stdin)
@@ -35,7 +36,7 @@ class Python(Language):
         return run
 
     def find_script(self, reply: str, task: Task) -> str:
-        return finding.find_script(reply, task.entry_point.rpartition(".")[2])
+        return scripts.find_script(reply, task)
 
     def find_function(self, reply: str, task: Task, is_cut_off: bool) -> str:
         return finding.find_function(reply, task, is_cut_off)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from evalharness.benchmark.contests import CONTEST_MODULES, CONTEST_PREAMBLE
 from evalharness.failure_kinds import FAILURE_KINDS, NO_CODE, TIME
 from evalharness.languages.language import Program, Run
 from evalharness.languages.python.confined import script
@@ -18,12 +19,21 @@ SYSTEM_PROGRAMS = ("/bin", "/usr/bin")
 PROGRAM_FAILURES = {*FAILURE_KINDS} - {TIME, NO_CODE}  # those that it may report itself
 
 
-def policy_for(sandbox: Sandbox, rules: Rules) -> Policy:
-    policy = Policy(memory_bytes=rules.limits.memory_bytes, imports=rules.common_imports)
+def policy_for(sandbox: Sandbox, rules: Rules, program: Program) -> Policy:
+    imports = rules.common_imports or _slow_imports(program, rules)
+    policy = Policy(memory_bytes=rules.limits.memory_bytes, imports=imports)
     if rules.processes == 1:
         return policy
     policy = replace(policy, processes=rules.processes, runnable=SYSTEM_PROGRAMS)
     return sandbox.recipe.python.runnable_under(policy)
+
+
+def _slow_imports(program: Program, rules: Rules) -> tuple[str, ...]:
+    """A fork server of its own holds these, since a script would pay for them on every input."""
+    imports = CONTEST_MODULES if CONTEST_PREAMBLE in program.preamble else ()
+    may_have_numpy = rules.libraries is None or "numpy" in rules.libraries
+    uses_numpy = imports and may_have_numpy and "numpy" in program.files[Python.file_name]
+    return (*imports, "numpy", "numpy.random") if uses_numpy else imports
 
 
 def arguments_for(program: Program, rules: Rules) -> dict[str, Any]:
@@ -53,7 +63,7 @@ def run_script(sandbox: Sandbox, policy: Policy, job: Mapping[str, Any], stdin: 
 def run_snippet(source: str, rules: Rules, sandbox: Sandbox) -> str:
     """For a model's own code: the two ends of what it prints, followed by any failure."""
     program = Program({Python.file_name: source}, "import sys; sys.stderr = sys.stdout; del sys")
-    policy = replace(policy_for(sandbox, rules), cpu_seconds=rules.limits.min_test_seconds)
+    policy = replace(policy_for(sandbox, rules, program), cpu_seconds=rules.limits.min_test_seconds)
     ran = run_script(sandbox, policy, arguments_for(program, rules), "")
     output, half = ran.output, SHOWN_CHARACTERS // 2
     if len(output) > SHOWN_CHARACTERS:

@@ -21,6 +21,7 @@ from .imports import allow_only
 
 MODULE = "solution"
 FILENAME = "<solution>"
+IMPORTED = "__preamble__"
 REFUSALS = {errno.EPERM, errno.EACCES, errno.EROFS, errno.ENOSYS, errno.ENOSPC, errno.EFBIG}
 
 
@@ -62,12 +63,17 @@ def compile_program(source: str) -> CodeType:
         raise SyntaxError(str(error), (FILENAME, None, None, None)) from None
 
 
+def compile_preamble(preamble: str) -> CodeType:
+    return compile(preamble, "<preamble>", "exec", dont_inherit=True)
+
+
 def load_module(source: str, preamble: str) -> dict[str, Any]:
     code = compile_program(source)
     # A real module, since dataclasses and pickle look theirs up by name.
     module = sys.modules[MODULE] = ModuleType(MODULE)
     if preamble:
-        exec(preamble, vars(module))
+        exec(compile_preamble(preamble), scope := vars(module))
+        scope[IMPORTED] = {name: scope[name] for name in scope.keys() - code.co_names}
     exec(code, vars(module))
     return vars(module)
 
@@ -78,8 +84,9 @@ def find_function(scope: dict[str, Any], entry_point: str) -> Callable[..., Any]
     if hasattr(kind := scope.get(owner), name) and isinstance(kind, type):
         return lambda *args, **kwargs: getattr(kind(), name)(*args, **kwargs)
     function: Callable[..., Any] | None = scope.get(name)
-    if not callable(function):
-        raise MissingFunction(f"the program defines no function named {entry_point}")
+    is_given = function is scope.get(IMPORTED, {}).get(name)  # as `from math import *` gives gcd
+    if not callable(function) or (is_given and getattr(function, "__module__", "") != MODULE):
+        raise MissingFunction(f"the program defines no function named {name}")
     return function
 
 

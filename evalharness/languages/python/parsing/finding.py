@@ -1,4 +1,4 @@
-"""Finding the function, or the script, in a reply. docs/extraction.md gives the rules."""
+"""Finding the function in a reply. docs/extraction.md gives the rules."""
 
 import re
 from itertools import chain, pairwise
@@ -15,10 +15,10 @@ _RETURNS = re.compile(r"(?:^|[:;])[ \t]*(?:return|yield)\b", re.MULTILINE)
 
 
 def find_function(reply: str, task: Task, is_cut_off: bool) -> str:
-    prompt = _read(task.prompt, 0)
+    prompt = read_statements(task.prompt, 0)
     given = [s for s in prompt if s.defines != task.entry_point]
     blocks = split_blocks(reply)
-    read = [_read(block.text, number) for number, block in enumerate(blocks, 1)]
+    read = [read_statements(block.text, number) for number, block in enumerate(blocks, 1)]
     if len(blocks) == 1 and reply.lstrip().startswith(task.prompt.strip()):
         read[0] = _without_cut_off_tail(read[0])
     everything = [s for statements in read for s in statements]
@@ -41,32 +41,19 @@ def find_function(reply: str, task: Task, is_cut_off: bool) -> str:
     if is_cut_off:
         return ""
     if code:
-        return _expand_tabs(blocks[code[-1].block - 1].text).strip("\n") + "\n"
+        return expand_tabs(blocks[code[-1].block - 1].text).strip("\n") + "\n"
     return _join([s for s in everything if s.defines])
 
 
-def find_script(reply: str, method: str) -> str:
-    """A script or a class is taken whole. A block that only shows its output does not compile
-    to anything that acts, so the last one that has the method, or makes a call, is the answer.
-    """
-    blocks = split_blocks(reply)
-    sign = f"def {method}(" if method else "("
-    fitting = [block for block in blocks if block.is_code and sign in block.text]
-    chosen = fitting or [block for block in blocks if block.is_code]
-    if not chosen and len(blocks) == 1 and Statement(reply, 0).names.is_valid:
-        chosen = blocks
-    return _expand_tabs(chosen[-1].text).strip("\n") + "\n" if chosen else ""
-
-
-def _read(text: str, block: int) -> list[Statement]:
-    return [Statement(part, block) for part, _ in split_statements(_expand_tabs(text))]
+def read_statements(text: str, block: int) -> list[Statement]:
+    return [Statement(part, block) for part, _ in split_statements(expand_tabs(text))]
 
 
 def _join(statements: list[Statement]) -> str:
     return "\n".join(s.text + "\n" for s in statements)
 
 
-def _expand_tabs(text: str) -> str:
+def expand_tabs(text: str) -> str:
     return reindent(text, lambda indent: indent.replace("\t", "    ")) if "\t" in text else text
 
 
@@ -115,7 +102,7 @@ def _is_body(statement: Statement) -> bool:
 
 def _continue_prompt(task: Task, block: Block, number: int) -> list[Statement]:
     """The prompt followed by a body, which may be written at the margin or have been stripped."""
-    text = _expand_tabs(block.text)
+    text = expand_tabs(block.text)
     parts = list(split_statements(text))
     end = next(end for part, end in reversed(parts) if _is_body(Statement(part, number)))
     start = 0
@@ -125,7 +112,7 @@ def _continue_prompt(task: Task, block: Block, number: int) -> list[Statement]:
     if next(logical_lines(layouts[0]), [0])[0] == 0:
         indented = reindent(text[start:end], lambda indent: "    " + indent) + text[end:]
         layouts = [indented, "    " + text[start:].lstrip()]
-    readings = [_read(f"{task.prompt.rstrip()}\n{layout}", number) for layout in layouts]
+    readings = [read_statements(f"{task.prompt.rstrip()}\n{layout}", number) for layout in layouts]
     for reading in readings:
         if all(s.names.is_valid for s in reading if s.defines == task.entry_point):
             return reading
