@@ -70,7 +70,8 @@ def test_one_benchmark_mixes_the_kinds_and_works_in_every_command(card, tmp_path
     assert "0 of 3 samples compile" in run("syncheck", samples, card()).stdout
     said = run("evaluate", card(), samples, "--extract").stdout
     assert said.splitlines()[:-1] == ["mine (base tests)", "pass@1:\t1.000"]
-    assert run("check", card()).stdout == "3 of 3 references pass.\n"
+    summary = ["3 of 3 references pass.", "passes with a constant answer: 3"]  # one test each
+    assert run("check", card()).stdout.splitlines()[-2:] == summary
 
 
 def test_filters_examples_stops_and_limits(card, tmp_path):

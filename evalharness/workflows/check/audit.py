@@ -11,6 +11,7 @@ from evalharness.benchmark.records import Task
 from evalharness.judge.judge import Judge
 from evalharness.storage.samples import Sample
 from evalharness.support.digests import digest
+from evalharness.support.quiet import huge_integers
 from evalharness.verdicts import BrokenTask, Rules
 from evalharness.workflows.check.findings import DUPLICATE, WEAK, Finding
 from evalharness.workflows.check.running import check_task
@@ -115,7 +116,8 @@ def _duplicates(
         if (task := tasks[task_id]).problem:
             continue
         prompt = digest(task.prompt.split(), task.question.split())
-        content = digest(task.reference.strip(), task.suites)
+        with huge_integers():
+            content = digest(task.reference.strip(), task.suites)
         keys = {"prompt, tests and reference": prompt + content, "prompt": prompt}
         if task.reference:
             keys["tests and reference"] = content

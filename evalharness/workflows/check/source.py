@@ -20,7 +20,7 @@ from evalharness.benchmark.records import BASE, Benchmark, Streams, Task
 from evalharness.benchmark.rows import Row, json_row
 from evalharness.errors import InputError
 from evalharness.support.files import replacing
-from evalharness.support.quiet import no_warnings
+from evalharness.support.quiet import huge_integers, no_warnings
 from evalharness.workflows.check.findings import REPEATED_ID, UNREADABLE, Finding
 
 WRITABLE = (".jsonl", ".jsonl.gz", ".csv", ".tsv", ".parquet")
@@ -121,7 +121,7 @@ def write_rows(source: Source, task_ids: Collection[str], path: Path) -> None:
     rows = [row for n, row in enumerate(_rows(source.card), 1) if row and n in wanted]
     columns = list(dict.fromkeys(column for row in rows for column in row))
     kind = path.suffix.lower()
-    with replacing(path) as file:
+    with replacing(path) as file, huge_integers():
         if kind == ".parquet":
             arrow = import_module("pyarrow")
             try:

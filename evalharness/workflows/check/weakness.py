@@ -9,7 +9,7 @@ from evalharness.benchmark.records import PYTHON, Calls, Streams, Task
 from evalharness.formats import format_of
 from evalharness.judge.judge import Judge
 from evalharness.languages.python.parsing import mutants
-from evalharness.support.quiet import no_warnings
+from evalharness.support.quiet import huge_integers, no_warnings
 from evalharness.verdicts import BrokenTask, Rules
 from evalharness.workflows.check.findings import CONSTANT, MUTANTS, Finding
 
@@ -43,12 +43,13 @@ def find_weakness(judge: Judge, rules: Rules, task: Task, seconds: float) -> Fin
 
     required = (name for tests in task.suites.values() for name in tests.required_names)
     names = {name for name in [task.entry_point, *required] if name}
-    with no_warnings():
+    with no_warnings(), huge_integers():
         constants = list(_constant_answers(task, names))
         used = [name.rpartition(".")[2] for name in names]
         changed = list(islice(mutants.mutants(task.reference, used, task.task_id), MOST_MUTANTS))
     if any(map(passes, constants)):
-        return Finding(task.task_id, CONSTANT)
+        counts = [len(tests.inputs) for tests in task.suites.values() if not tests.sources]
+        return Finding(task.task_id, CONSTANT, "it has only one test" if counts == [1] else "")
     survivors, caught = [], 0
     for mutant in changed:
         if passes(mutant.source):
@@ -66,13 +67,12 @@ def find_weakness(judge: Judge, rules: Rules, task: Task, seconds: float) -> Fin
 def _constant_answers(task: Task, names: set[str]) -> Iterator[str]:
     """A constant that passes all the tests passes the first, so that one's answer is tried."""
     tests = next(iter(task.suites.values()))
-    with suppress(ValueError):  # an integer too long to write
-        if isinstance(tests, Streams):
-            for output in [first := tests.outputs[0], *getattr(first, "others", ())]:
-                yield f"print({output!r})"
-        elif task.reference:
-            yield mutants.repeating_first_result(task.reference, names)
-        elif isinstance(tests, Calls) and tests.outputs:
-            yield mutants.returning(tests.outputs[0], names)
-        else:
-            yield mutants.returning(mutants.first_expected("\n".join(tests.sources)), names)
+    if isinstance(tests, Streams):
+        for output in [first := tests.outputs[0], *getattr(first, "others", ())]:
+            yield f"print({output!r})"
+    elif task.reference:
+        yield mutants.repeating_first_result(task.reference, names)
+    elif isinstance(tests, Calls) and tests.outputs:
+        yield mutants.returning(tests.outputs[0], names)
+    else:
+        yield mutants.returning(mutants.first_expected("\n".join(tests.sources)), names)
