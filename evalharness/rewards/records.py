@@ -83,8 +83,15 @@ def grade_the_rest(
     return [next(grades) if isinstance(row, Item) else row for row in rows]
 
 
+def _read_items(rows: object) -> list[Item | Grade]:
+    if not isinstance(rows, list):
+        raise ValueError("it must be a list")
+    return [read_item(row) for row in rows]
+
+
 class Batch(Rubric):
-    items: list[Annotated[Item | Grade, PlainValidator(read_item, json_schema_input_type=Item)]]
+    items: Annotated[Sequence[Item], PlainValidator(_read_items, json_schema_input_type=list[Item])]
+    """A malformed one fails alone: its grade takes its place."""
 
 
 class Grades(BaseModel):
