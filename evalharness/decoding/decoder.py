@@ -33,6 +33,8 @@ class Decoder(ABC):
     """Whether `generate` notices that `settings.adapter` has changed since its last call."""
     extra: ClassVar[tuple[str, ...]] = ()
     """For a built-in one: the name of the extra that it needs, then that extra's modules."""
+    may_drop: frozenset[str] = frozenset()
+    """The sampling values that the user did not set, which may be left out if they are refused."""
 
     def __init__(self, settings: ModelSettings) -> None:
         """Keep this cheap: weights are loaded by `generate`, once the input has been checked."""
@@ -45,6 +47,10 @@ class Decoder(ABC):
 
         The caller cuts each text at the stops. A failure is raised, never made an empty answer.
         """
+
+    def refused_settings(self, request: Request) -> frozenset[str]:
+        """Those of `may_drop`, and "stop", that a server refuses, and that are no longer sent."""
+        return frozenset()
 
     def close(self) -> None:  # noqa: B027 (optional, so not abstract)
         """Release the engine."""

@@ -8,6 +8,8 @@ from evalharness.support.options import OPTIONS
 
 STOP = "stop"
 LENGTH = "length"
+FILTERED = "filtered"
+REFUSED = "refused"
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,16 @@ class Answer:
     reasoning: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
     finish_reason: str | None = None
-    """`STOP`, `LENGTH` when the token limit cut the answer off, or the server's own word."""
+    """`STOP`, `LENGTH` when the token limit cut the answer off, `FILTERED` when the provider
+    withheld it, `REFUSED` when the model declined, or the server's own word."""
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     replay: Any = None
     """For a server that must get a turn with tool calls back as it sent it: that turn, as JSON.
     It comes back under "replay" in the turn's message."""
+    reasoning_tokens: int | None = None
+    """The part of `completion_tokens` that was reasoning."""
+    cached_tokens: int | None = None
+    """The part of `prompt_tokens` that was read from the provider's cache."""
+    seconds: float | None = None
+    """How long the request that gave this answer took."""
