@@ -1,5 +1,6 @@
 """A worker: a process of ours that owns a sandbox, and does one job at a time."""
 
+import gc
 import pickle
 import select
 import sys
@@ -12,6 +13,8 @@ from typing import Any
 from evalharness.errors import HarnessError
 from evalharness.sandbox.policy import Fault
 from evalharness.sandbox.sandbox import Sandbox
+
+LARGE_REQUEST = 1 << 20
 
 
 def main(descriptor: int) -> None:
@@ -30,6 +33,8 @@ def _do(request: bytes, kept: dict[str, Any], sandbox: Sandbox) -> bytes:
         job, keys, new, dropped = pickle.loads(request)
         for key in dropped:
             del kept[key]
+        if len(request) > LARGE_REQUEST:  # cycles hold earlier tests, and few objects are made here
+            gc.collect()
         kept.update((key, pickle.loads(data)) for key, data in new.items())
         return pickle.dumps((job(*map(kept.__getitem__, keys), sandbox), None))
     except HarnessError as error:
