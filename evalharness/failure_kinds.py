@@ -4,12 +4,17 @@ WRONG_ANSWER = "wrong answer"
 EXCEPTION = "exception"
 SYNTAX_ERROR = "syntax error"
 MISSING_FUNCTION = "missing function"
+COMPILE_ERROR = "compile error"
 NO_CODE = "no code"
 # These four are spelled as the sandbox spells its reasons to stop a job.
 TIME = "time limit"
 MEMORY = "memory limit"
 CRASH = "crash"
 BLOCKED = "blocked action"
+# These three are known from how the model's answer ended, so the judge never gives them.
+FILTERED = "filtered"
+REFUSED = "refused"
+CUT_OFF = "cut off"
 
 FAILURE_KINDS = (
     WRONG_ANSWER,
@@ -21,4 +26,6 @@ FAILURE_KINDS = (
     CRASH,
     BLOCKED,
     NO_CODE,
+    COMPILE_ERROR,
 )
+ENDING_KINDS = (CUT_OFF, FILTERED, REFUSED)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from evalharness.benchmark.contests import CONTEST_MODULES, CONTEST_PREAMBLE
-from evalharness.failure_kinds import FAILURE_KINDS, NO_CODE, TIME
+from evalharness.failure_kinds import COMPILE_ERROR, FAILURE_KINDS, NO_CODE, TIME
 from evalharness.languages.language import Program, Run
 from evalharness.languages.python.confined import script
 from evalharness.languages.python.language import Python
@@ -16,7 +16,7 @@ from evalharness.verdicts import Failure, Rules
 
 SHOWN_CHARACTERS = 2000
 SYSTEM_PROGRAMS = ("/bin", "/usr/bin")
-PROGRAM_FAILURES = {*FAILURE_KINDS} - {TIME, NO_CODE}  # those that it may report itself
+PROGRAM_FAILURES = {*FAILURE_KINDS} - {TIME, NO_CODE, COMPILE_ERROR}  # it may report these itself
 
 
 def policy_for(sandbox: Sandbox, rules: Rules, program: Program) -> Policy:
