@@ -13,6 +13,8 @@ def own_task(rubric: Rubric, row: tuple[int, Item]) -> Task | RowProblem:
         return task_of(item, rubric, f"row {number}")
     except RowProblem as problem:
         return problem
+    except (AttributeError, RecursionError, TypeError, ValueError) as error:
+        return RowProblem(f"its tests have a shape that we cannot read ({error})")
 
 
 def last_program(answer: tuple[Task, str | list[str]]) -> Extraction:

@@ -77,7 +77,8 @@ class CallRunner(Runner[Calls]):
         returns_list = failure and (failure.actual or "").startswith(("[", "(", "<list", "<tuple"))
         if not (isinstance(tests, UnwrappedCalls) and returns_list and 0 in verdict.failed_tests):
             return verdict
-        wrapped = Calls(**vars(tests) | {"outputs": [[each] for each in tests.outputs or ()]})
+        outputs = [[each] for each in tests.outputs or ()]
+        wrapped = Calls(tests.inputs, tests.atol, tests.checker, outputs=outputs)
         other = CallRunner(replace(self.task, suites={self.suite: wrapped}), self.suite)
         second = other.run(sandbox, program, other.baseline(sandbox, rules), rules)
         return second if second.share[0] > verdict.share[0] else verdict

@@ -14,7 +14,7 @@ from evalharness.runners.confined.values import encode
 from evalharness.runners.printed import is_same_output, tidy_output
 from evalharness.runners.runner import Baseline, Runner
 from evalharness.runners.tally import Tally
-from evalharness.sandbox.policy import Stopped, out_of_time
+from evalharness.sandbox.policy import Stopped
 from evalharness.sandbox.sandbox import Sandbox
 from evalharness.verdicts import FAIL, Failure, Limits, Rules, SuiteVerdict
 
@@ -56,7 +56,8 @@ class StdinRunner(Runner[Streams]):
         ran = executable(given, min(left, limit))
         tally.seconds += ran.seconds
         if ran.failure and ran.failure.kind == TIME and left < limit:
-            tally.time_out(Failure.of(out_of_time(limits.for_suite(0), whole_job=True)))
+            spent = f"it used up its {limits.for_suite(0):.3g} s, in CPU time or in waiting"
+            tally.time_out(Failure(TIME, spent))
         elif ran.failure and not (tests.ignores_exit and ran.failure.message.startswith(EXITS)):
             tally.record(ran.failure)
         else:

@@ -100,7 +100,7 @@ def _stand_in_for_system(source: str) -> None:
         builtins.open = io.open = _with_devices(io.open)
         real = os.open
         os.open = lambda path, *a, **k: (
-            os.dup(DEVICES[path]) if path in DEVICES else real(path, *a, **k)  # type: ignore[index]
+            os.dup(DEVICES[path]) if path in DEVICES else real(path, *a, **k)
         )
     if "setrlimit" in source:  # the stack is already as large as it may be
         resource.setrlimit = lambda *_: None
