@@ -1,5 +1,6 @@
 """What the commands do, as functions. Their options are the commands' flags."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from evalharness.benchmark.task_ids import TaskIds
 from evalharness.errors import InputError
 from evalharness.scoring.pass_at_k import USUAL_KS
 from evalharness.scoring.scores import first_failure, score
+from evalharness.storage.run_record import read_record
 from evalharness.storage.samples import Sample, read_samples
 from evalharness.support.extras import require_posix
 from evalharness.support.options import GenerateOptions, JudgeOptions
@@ -19,6 +21,8 @@ from evalharness.verdicts import Verdict
 from evalharness.workflows.codegen import generate_only
 from evalharness.workflows.job import Job
 from evalharness.workflows.options import codegen_settings
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -62,11 +66,13 @@ def judge_samples(
 ) -> list[Result]:
     """One result for each sample, in their order. `samples` may be a file's path."""
     require_posix()
-    from evalharness.workflows.evaluate import evaluating
+    from evalharness.workflows.evaluate import evaluating, remarks_on
     from evalharness.workflows.judging import judge_settings
 
     settings = judge_settings(benchmark, checked(JudgeOptions, options, "judge_samples"))
+    record = None
     if isinstance(samples, str | Path):
+        record = read_record(Path(samples)) if Path(samples).is_file() else None
         samples = read_samples(Path(samples), benchmark)
     ids, known = TaskIds(benchmark.tasks), []
     for sample in samples:
@@ -77,6 +83,8 @@ def judge_samples(
         known = evaluation.extracted(known) if extract else known
         evaluation.add_all(known)
         judged, unjudged = evaluation.wait()
+    for remark in remarks_on(judged, benchmark, record):
+        logger.warning("%s", remark)
     in_turn = {task_id: iter(pairs) for task_id, pairs in judged.items()}
     return [
         _result(*next(in_turn[s.task_id]))

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from evalharness.cli.dataset_options import dataset_options
-from evalharness.cli.model_options import model_options
+from evalharness.cli.model_options import as_given, model_options, resumable
 
 
 @click.command()
@@ -21,7 +21,8 @@ def codegen(dataset: str, mini: bool, noextreme: bool, **options: Any) -> None:
     from evalharness.workflows.job import Job
     from evalharness.workflows.options import codegen_settings
 
-    settings = codegen_settings(options)
+    settings = codegen_settings(as_given(options))
     job = Job(load_benchmark(dataset, mini=mini, noextreme=noextreme), settings)
-    generate_only(job)
+    with resumable(settings.resume):
+        generate_only(job)
     click.echo(job.path)

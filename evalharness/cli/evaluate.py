@@ -9,7 +9,7 @@ import click
 from evalharness.cli.dataset_options import dataset_options
 from evalharness.cli.flags import flags
 from evalharness.cli.judge_options import judge_options
-from evalharness.cli.model_options import model_options
+from evalharness.cli.model_options import as_given, model_options, resumable
 from evalharness.cli.terminal import printable
 from evalharness.support.declaration import declared
 from evalharness.support.extras import require_posix
@@ -40,6 +40,8 @@ def evaluate(
     require_posix()
     from evalharness.benchmark.loading import load_benchmark
     from evalharness.cli.summary import summary_lines
+    from evalharness.scoring.usage import Prices, usage_lines
+    from evalharness.support.settings import filled
     from evalharness.workflows.job import Job
     from evalharness.workflows.options import codegen_settings
     from evalharness.workflows.runs import judge_file, judge_model
@@ -47,11 +49,14 @@ def evaluate(
     if bool(samples) == bool(options["model"]):
         raise click.UsageError("Give either --samples or --model.")
     benchmark = load_benchmark(dataset, mini=mini, noextreme=noextreme)
+    prices = filled(Prices, options)
     if samples:
         outcome, output = judge_file(benchmark, samples, options)
     else:
-        outcome, output = judge_model(Job(benchmark, codegen_settings(options)), options)
-    for line in summary_lines(benchmark.name, outcome):
+        job = Job(benchmark, codegen_settings(as_given(options)))
+        with resumable(job.settings.resume):
+            outcome, output = judge_model(job, options)
+    for line in (*summary_lines(benchmark.name, outcome), *usage_lines(outcome.run, prices)):
         click.echo(printable(line))
     if outcome.raw_answers:
         logger.warning(

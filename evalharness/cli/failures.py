@@ -19,6 +19,7 @@ def overview(run: JudgedRun) -> Iterator[str]:
     yield f"{passed} of {total} samples passed, over {len(run.tasks)} tasks."
     if cut_off := run.coverage.get("cut_off"):
         yield f"Cut off by the token limit: {cut_off} of {total} answers"
+    yield from run.remarks
     if missing := run.coverage.get("missing_tasks"):
         yield f"PARTIAL: {len(missing)} of the benchmark's tasks have no sample."
 

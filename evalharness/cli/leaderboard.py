@@ -7,6 +7,7 @@ import click
 
 from evalharness.cli.evalplus import LEADERBOARD_KEYS
 from evalharness.cli.flags import flags
+from evalharness.cli.model_options import resumable
 from evalharness.cli.terminal import one_line
 from evalharness.support.extras import require_posix
 
@@ -76,7 +77,8 @@ def leaderboard(
             for run in group.runs:
                 click.echo(one_line(f"  {'done ' if run.is_done() else 'to do'}  {run}"))
         return
-    failures = run_groups(groups, ray)
+    with resumable():
+        failures = run_groups(groups, ray)
     if page := publish(plan, LEADERBOARD_KEYS):
         click.echo(one_line(str(page)))
     if failures:

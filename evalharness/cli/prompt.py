@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from evalharness.cli.dataset_options import dataset_options
-from evalharness.cli.model_options import model_options
+from evalharness.cli.model_options import as_given, model_options
 from evalharness.cli.terminal import printable
 from evalharness.errors import InputError
 
@@ -30,7 +30,8 @@ def prompt(
     from evalharness.workflows.job import Job
     from evalharness.workflows.options import codegen_settings
 
-    job = Job(load_benchmark(dataset, mini=mini, noextreme=noextreme), codegen_settings(options))
+    settings = codegen_settings(as_given(options))
+    job = Job(load_benchmark(dataset, mini=mini, noextreme=noextreme), settings)
     task_id = job.task_ids[0] if task is None else TaskIds(job.benchmark.tasks).find(task)
     if task_id is None:
         raise InputError(f"{job.benchmark.name} has no task {task!r}.")

@@ -24,6 +24,7 @@ def summary_lines(dataset: str, outcome: Outcome) -> Iterator[str]:
     for column, groups in outcome.by_column.items():
         for value, group in groups.items():
             yield f"By {column}, {value} ({group.tasks} tasks): {group.scores}".replace("\n", " ")
+    yield from outcome.remarks
     yield from _caveats(outcome.coverage)
     count = outcome.coverage.tasks + len(outcome.coverage.unjudged_tasks)
     for suite, scores in outcome.over_all_tasks.items():

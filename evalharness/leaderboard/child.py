@@ -13,6 +13,7 @@ from evalharness.benchmark.loading import load_benchmark
 from evalharness.benchmark.records import Benchmark
 from evalharness.errors import HarnessError
 from evalharness.leaderboard.records import Group, Run
+from evalharness.scoring.usage import usage_lines
 from evalharness.storage.run_record import OtherSettings
 from evalharness.support.children import end_with_parent, start_child
 from evalharness.workflows.engines import Engines
@@ -66,8 +67,8 @@ def _benchmark(run: Run) -> Benchmark:
 def _judge(run: Run, job: Job | None, engines: Engines, workers: int) -> None:
     options = {"parallel": workers, **run.options, "output_file": run.results}
     if job:
-        samples = job.path
         outcome, _ = judge_model(job, options, engines)
+        samples = job.path
     else:
         assert run.samples
         samples = run.samples
@@ -77,6 +78,9 @@ def _judge(run: Run, job: Job | None, engines: Engines, workers: int) -> None:
         notes.append("PARTIAL")
     if outcome.raw_answers:
         notes.append(f"TOO LOW: {outcome.raw_answers} samples look raw. Set extract = true.")
+    if job and job.settings.prices.are_given:
+        notes += usage_lines(outcome.run, job.settings.prices)
+    notes += outcome.remarks
     run.record_score(", ".join(notes), samples)
 
 

@@ -127,13 +127,16 @@ class _Planner:
         local = {name: path for name, path in paths.items() if path.exists()}
         options = {**given, **{name: str(path) for name, path in local.items()}}
         chosen_columns(benchmark, options)
-        gpus = 0
+        gpus, servers = 0, []
         if samples:
             chosen_subset(options).of(benchmark)
         else:
             options |= {"root": folder, "name": "samples"}
             job = Job(benchmark, codegen_settings(options))
             job.decoder_class.check_installed()
+            if job.asks_server and not options.get("base_url"):  # the environment may name it
+                server = job.decoder_class.identify(job.settings.model).get("server")
+                servers = [server] if server else []
             if "data_parallel" in job.decoder_class.model_settings:  # it runs on this machine
                 gpus = options.get("tp", 1) * options.get("dp", 1)
                 for name in paths.keys() - local.keys():
@@ -145,6 +148,7 @@ class _Planner:
             samples and Origin.of(samples).sha256,
             [self._fingerprint(path) for name, path in local.items() if name != "python"],
             *([benchmark.protocol] if benchmark.protocol != Protocol() else []),
+            *servers,
         )
         gpus = 0 if samples else options.get("gpus", gpus)
         run = Run(entry, folder, dataset, benchmark.name, samples, options, gpus, stamp)

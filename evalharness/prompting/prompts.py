@@ -72,6 +72,20 @@ class Prompter:
             and any(sign in (self.template or "") for sign in SIGNS_OF_REASONING)
         )
 
+    def merges_end_of(self, task: Task) -> bool:
+        """Whether an answer's start would join the last token of this direct prompt.
+
+        The model has then seen that token only where nothing of the kind follows it.
+        """
+        if not self.tokenizer or self.mode is not Mode.DIRECT or self.settings.token_healing:
+            return False
+        text = _direct_text(task)
+        last_line = text.rstrip().rpartition("\n")[2]
+        is_in_body = last_line[:1].isspace() or last_line.endswith((":", "{"))
+        ids = self.tokenizer.encode(text, templated=False)
+        longer = self.tokenizer.encode(text + ("    return" if is_in_body else "def"), False)
+        return text[-1:].isspace() and longer[: len(ids)] != ids
+
     def begins_answer(self, task: Task, tools: Sequence[Tool]) -> bool:
         """Whether the model's turn is begun for it, up to the opening of a code block."""
         is_free = self.settings.protocol == REASONING or self._is_open(task) or tools
@@ -111,9 +125,10 @@ class Prompter:
             return replace(request, messages=messages, stops=stops)
 
         if self.mode is Mode.DIRECT and task.question:  # whose answer may well print
-            text, stops = task.question, own_stops + self.benchmark.protocol.base_stops + END_TOKENS
+            text = _direct_text(task)
+            stops = own_stops + self.benchmark.protocol.base_stops + END_TOKENS
         elif self.mode is Mode.DIRECT:
-            text, stops = task.prompt.strip() + "\n", self.benchmark.direct_stops + COMMON_STOPS
+            text, stops = _direct_text(task), self.benchmark.direct_stops + COMMON_STOPS
         elif self.begins_answer(task, tools):
             text, stops = self._begun_chat(messages), (END_OF_BLOCK, *COMMON_STOPS)
             stops += own_stops if task.question else ()
@@ -193,6 +208,10 @@ class Prompter:
 def whole_answer(code: str) -> str:
     """A begun answer, with what the model added to it."""
     return f"{LEAD_IN}\n```python\n{code.partition(END_OF_BLOCK[:-1])[0]}\n```\n"
+
+
+def _direct_text(task: Task) -> str:
+    return task.question or task.prompt.strip() + "\n"
 
 
 def _left_out(part: str) -> str:

@@ -8,6 +8,7 @@ from statistics import fmean, mode
 
 from evalharness.benchmark.records import BASE
 from evalharness.benchmark.task_ids import in_order
+from evalharness.failure_kinds import CUT_OFF
 from evalharness.prompting.records import PromptSettings
 from evalharness.scoring.intervals import Interval, mean_interval
 from evalharness.scoring.paired import rank_ranges
@@ -129,6 +130,8 @@ def _marks(run: JudgedRun) -> Iterator[str]:
         yield "system prompt"
     if settings.get("temperature"):
         yield f"temperature {settings['temperature']}"
+    elif settings.get("temperature", 0) is None:
+        yield "the server's temperature"
     if settings.get("sandbox") == "none":
         yield "no sandbox"
     if run.coverage.get("cheatable_tasks"):
@@ -137,6 +140,8 @@ def _marks(run: JudgedRun) -> Iterator[str]:
         yield f"{run.raw_answers} not extracted"
     if cut_off := run.coverage.get("cut_off"):
         yield f"{cut_off} cut off"
+    labels = (remark.partition(":")[0].lower() for remark in run.remarks)
+    yield from (label for label in labels if not (label == CUT_OFF and cut_off))
 
 
 def _board(standings: Sequence[Standing]) -> Board:

@@ -13,9 +13,12 @@ def departures(
     """`generation` holds the settings of the run's record, and is empty if there is none."""
     if not (official := benchmark.official):
         return
+    temperature = generation.get("temperature")
+    if temperature is None and "temperature" in generation:
+        temperature = "left to the server"
     pairs: dict[str, tuple[Any, Any]] = {
         "samples per task": (samples, str(official.n_samples)),
-        "temperature": (generation.get("temperature"), official.temperature),
+        "temperature": (temperature, official.temperature),
         "top-p": (
             generation.get("top_p") if generation.get("temperature") else None,
             official.top_p,

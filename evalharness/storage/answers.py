@@ -27,14 +27,17 @@ Row = dict[str, Any]
 LONGEST_NAME = 200  # leaves room for the rest, in the 255 bytes that file systems allow
 
 
-def samples_path(root: Path, dataset: str, model: str, backend: str, temperature: float) -> Path:
-    """EvalPlus's name for the file of extracted programs."""
+def samples_path(
+    root: Path, dataset: str, model: str, backend: str, temperature: float | None
+) -> Path:
+    """EvalPlus's name for the file of extracted programs. No temperature is the server's own."""
     name = model.strip("./").replace("/", "--")
     if len(encoded := os.fsencode(name)) > LONGEST_NAME:
         # The end of a checkpoint's path says the most, and the digest keeps names apart.
         end = encoded[-(LONGEST_NAME - 10) :].decode(errors="ignore")
         name = f"{hashlib.sha256(encoded).hexdigest()[:8]}--{end}"
-    return root / dataset / f"{name}_{backend}_temp_{float(temperature)}.jsonl"
+    spelled = "default" if temperature is None else float(temperature)
+    return root / dataset / f"{name}_{backend}_temp_{spelled}.jsonl"
 
 
 def raw_path(samples: Path) -> Path:

@@ -43,6 +43,11 @@ class JudgedRun:
         return self.head.get("coverage") or {}
 
     @property
+    def remarks(self) -> Sequence[str]:
+        """On empty, filtered and refused answers. Each begins with a label and a colon."""
+        return self.head.get("remarks") or ()
+
+    @property
     def generation(self) -> Mapping[str, Any]:
         """The settings of its run record, if it had one."""
         return (self.head.get("run") or {}).get("settings") or {}

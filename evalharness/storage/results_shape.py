@@ -26,6 +26,7 @@ class _Results(TypedDict, total=False):
     eval: Required[dict[str, list[_Row]]]
     hash: str | None
     max_turns: int
+    remarks: list[str]
     run: _RunRecord | None
     coverage: dict[str, Any]
     sandbox: dict[str, Any]

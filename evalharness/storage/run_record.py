@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evalharness.errors import InputError, check_format_version
+from evalharness.scoring.usage import COUNTS
 from evalharness.support.files import replacing
 
 logger = logging.getLogger(__name__)
@@ -42,6 +43,8 @@ def read_record(samples: Path) -> dict[str, Any] | None:
         check_format_version(record, FORMAT_VERSION, path, required=True)
         if not (isinstance(record["settings"], dict) and isinstance(record["versions"], list)):
             raise TypeError
+        if not isinstance(record.get("dropped", []), list):
+            raise TypeError
     except FileNotFoundError:
         return None
     except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -64,13 +67,16 @@ class RunRecord:
     settings: Mapping[str, Any]
     """All that can change an answer."""
     versions: Mapping[str, str]
+    dropped: Collection[str] = ()
+    """The sampling values, and "stop", that were not sent. Their settings are None."""
+    merges_prompt_end: bool = False
     earlier_versions: list[Mapping[str, str]] = field(default_factory=list)
 
     @property
     def is_stored(self) -> bool:
         return record_path(self.samples).exists()
 
-    def resume(self) -> None:
+    def resume(self, ignoring: Collection[str] = ()) -> None:
         """Refuse, unless the samples that are there were made with the same settings."""
         stored = read_record(self.samples)
         if stored is None:
@@ -78,10 +84,13 @@ class RunRecord:
             return
         # Settings that a later version adds are off unless given, as they were before.
         then, now = stored["settings"], json.loads(json.dumps(self.settings))
+        ignoring = {*ignoring, *self.dropped}  # an older record has the values that were asked for
         differences = [
             f"{name} was {json.dumps(then.get(name))} and is now {json.dumps(now.get(name))}"
             for name in {**then, **now}
-            if then.get(name) != now.get(name) and (name in then or now[name])
+            if then.get(name) != now.get(name)
+            and (name in then or now[name])
+            and name not in ignoring
         ]
         if differences:
             raise OtherSettings(
@@ -90,16 +99,16 @@ class RunRecord:
         self.earlier_versions = [v for v in stored["versions"] if v != self.versions]
 
     def write(self, rows: Collection[Mapping[str, Any]]) -> None:
-        counts = {
-            name: sum(row.get(name) or 0 for row in rows)
-            for name in ("prompt_tokens", "completion_tokens")
-        }
+        counts = {name: sum(row.get(name) or 0 for row in rows) for name in COUNTS}
         record = {
             "format_version": FORMAT_VERSION,
             "settings": self.settings,
             "versions": [*self.earlier_versions, self.versions],
             "answers": len(rows),
             **counts,
+            "uncounted_answers": sum(row.get("completion_tokens") is None for row in rows),
+            "dropped": sorted(self.dropped),
+            "merges_prompt_end": self.merges_prompt_end,
         }
         with replacing(record_path(self.samples)) as file:
             file.write(json.dumps(record, indent=2).encode() + b"\n")

@@ -9,10 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from evalharness.benchmark.records import Benchmark
+from evalharness.failure_kinds import CUT_OFF, FILTERED, REFUSED
 from evalharness.storage.matching import check_benchmark, find_tasks
 from evalharness.storage.sample_formats import Entry, program_files, read_entries
 from evalharness.support.files import replacing
 from evalharness.support.options import MOST_TURNS
+
+# Ours, and the providers' own words, which older files and other tools' files hold.
+ENDINGS = {
+    **dict.fromkeys([FILTERED, "content_filter", "recitation", "safety"], FILTERED),
+    **dict.fromkeys([REFUSED, "refusal"], REFUSED),
+}
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,12 @@ class Sample:
     @property
     def is_cut_off(self) -> bool:
         return self.extra.get("cut_off") is True or self.extra.get("finish_reason") == "length"
+
+    @property
+    def ending(self) -> str | None:
+        """The kind of failure that it is if it fails, where the model did not end it by choice."""
+        reason = str(self.extra.get("finish_reason")).lower()
+        return CUT_OFF if self.is_cut_off else ENDINGS.get(reason)
 
     @property
     def max_turns(self) -> int:

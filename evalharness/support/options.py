@@ -117,6 +117,18 @@ class JobOptions(TypedDict, total=False):
     ]
 
 
+class PriceOptions(TypedDict, total=False):
+    input_price: Annotated[
+        NotNegative, Option(NOTHING, "Of a million prompt tokens, to give the run's cost.")
+    ]
+    output_price: Annotated[
+        NotNegative, Option(NOTHING, "Of a million generated tokens, reasoning included.")
+    ]
+    cached_input_price: Annotated[
+        NotNegative, Option(NOTHING, "Of a million cached prompt tokens. Default: the input price.")
+    ]
+
+
 class BackendOptions(TypedDict, total=False):
     """A back end that does not list one's settings field refuses any value but the default."""
 
@@ -136,7 +148,7 @@ class BackendOptions(TypedDict, total=False):
         str, Option(ANSWERS, "The server, e.g. http://127.0.0.1:8000/v1.", metavar="URL")
     ]
     timeout: Annotated[
-        Positive, Option(NOTHING, "Seconds to wait for a server's answer.", default=1800)
+        Positive, Option(NOTHING, "Seconds that one request to a server may take.", default=1800)
     ]
     max_retries: Annotated[
         CountOrZero, Option(NOTHING, "For each request, after a fault that may pass.", default=8)
@@ -243,7 +255,9 @@ class PromptOptions(TypedDict, total=False):
     ]
 
 
-class GenerateOptions(JobOptions, SubsetOptions, BackendOptions, PromptOptions, total=False):
+class GenerateOptions(
+    JobOptions, SubsetOptions, BackendOptions, PromptOptions, PriceOptions, total=False
+):
     """The keyword arguments of `generate_samples`."""
 
 

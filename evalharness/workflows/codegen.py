@@ -4,6 +4,7 @@ import logging
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from tqdm import tqdm
@@ -12,11 +13,15 @@ from evalharness.decoding.answering import Engine, answer_all
 from evalharness.decoding.records import LENGTH, Answer
 from evalharness.extraction.reasoning import opens_reasoning, split_reasoning
 from evalharness.prompting.records import MODE_NOTES, REASONING, Mode, Request
+from evalharness.scoring.usage import OPTIONAL_COUNTS, usage_lines
 from evalharness.storage.answers import Row, RowFile, open_answers, open_progress
+from evalharness.storage.run_record import read_record
 from evalharness.storage.samples import Sample, write_folder
 from evalharness.support.extras import require_posix
 from evalharness.workflows.engines import Engines
 from evalharness.workflows.job import REASONING_WARNING, Job
+from evalharness.workflows.lost_answers import LostAnswers
+from evalharness.workflows.resuming import resume, settle_sampling
 from evalharness.workflows.sanitize import extract_sample
 
 if TYPE_CHECKING:  # generating in one turn needs no judge, and so works on Windows
@@ -27,14 +32,22 @@ logger = logging.getLogger(__name__)
 
 def generate_only(job: Job) -> list[Sample]:
     """Without a score. Only a job of several turns starts the judge."""
-    if not job.is_multi_turn:
-        return list(generate_samples(job))
-    require_posix()
-    from evalharness.workflows.evaluate import evaluating
-    from evalharness.workflows.judging import judge_settings
+    with ExitStack() as stack:
+        feedback = None
+        if job.is_multi_turn:
+            require_posix()
+            from evalharness.workflows.evaluate import evaluating
+            from evalharness.workflows.judging import judge_settings
 
-    with evaluating(job.benchmark, judge_settings(job.benchmark, {})) as evaluation:
-        return list(generate_samples(job, evaluation.feedback()))
+            settings = judge_settings(job.benchmark, {})
+            feedback = stack.enter_context(evaluating(job.benchmark, settings)).feedback()
+        samples = list(generate_samples(job, feedback))
+    record, prices = read_record(job.path), job.settings.prices
+    for line in usage_lines(record, prices):
+        logger.info("%s", line)
+    for remark in LostAnswers.among(samples, job.benchmark).remarks(record):
+        logger.warning("%s", remark)
+    return samples
 
 
 def generate_samples(
@@ -43,8 +56,16 @@ def generate_samples(
     """Yield the job's samples: those already stored, then each new one as it is stored.
 
     The file may also hold samples of other tasks or indices, from earlier runs. A job of several
-    turns needs `feedback`. Jobs that share `engines` load their model once.
+    turns needs `feedback`. Jobs that share `engines` load their model once. `job.path` is final
+    from the first sample on.
     """
+    with ExitStack() as stack:
+        engines = engines or stack.enter_context(closing(Engines()))
+        settle_sampling(job, engines)
+        yield from _fill_file(job, feedback, engines)
+
+
+def _fill_file(job: Job, feedback: "Feedback | None", engines: Engines) -> Iterator[Sample]:
     tasks = job.benchmark.tasks
     with open_answers(job.path) as (raw, extracted):
         progress = open_progress(job.path)
@@ -52,13 +73,12 @@ def generate_samples(
             job.make_decoder().close()  # bad settings must not cost the stored answers
             for file in (progress, extracted, raw):
                 file.rows.clear()
-        stored = [key for key in job.keys if key in raw.rows]
-        missing = [key for key in job.keys if key not in raw.rows]
-        if missing:
+        if any(key not in raw.rows for key in job.keys):
             job.decoder_class.check_installed()
         record = job.record()
-        if raw.rows or progress.rows:
-            record.resume()
+        outdated = resume(job, record, raw.rows) if raw.rows or progress.rows else set()
+        stored = [key for key in job.keys if key in raw.rows and key not in outdated]
+        missing = [key for key in job.keys if key not in raw.rows or key in outdated]
         for key, row in raw.rows.items():
             if key not in extracted.rows and row["task_id"] in tasks:
                 extracted.rows[key] = _extract(job, row)
@@ -67,11 +87,15 @@ def generate_samples(
         progress.tidy(tasks)
 
         if stored:
-            logger.info("Reusing %d of %d samples from %s", len(stored), len(job.keys), job.path)
+            _note_reuse(job, len(stored), is_served="server" in record.settings)
+        if outdated:
+            logger.info(
+                "Generating again the %d answers that a lower limit cut off.", len(outdated)
+            )
         yield from (Sample.from_row(extracted.rows[key]) for key in stored)
         if missing:
             with ExitStack() as stack:
-                decoder, engine = (engines or stack.enter_context(closing(Engines()))).get(job)
+                decoder, engine = engines.get(job)
                 if job.is_multi_turn:
                     from evalharness.workflows.turns import Conversations
 
@@ -80,8 +104,14 @@ def generate_samples(
                     rows = talks.run(missing)
                 else:
                     rows = _single_turns(job, engine, job.requests(missing))
+                stack.enter_context(closing(rows))
+                # The cut-off answers stay until the higher limit has been seen to work.
+                first = list(islice(rows, 1)) if outdated else []
+                for file in (extracted, raw) if outdated else ():
+                    file.rows = {key: row for key, row in file.rows.items() if key not in outdated}
+                    file.tidy(tasks)
                 record.write(raw.rows.values())
-                yield from _store(job, stack.enter_context(closing(rows)), raw, extracted)
+                yield from _store(job, chain(first, rows), raw, extracted)
             if progress.rows.keys() <= raw.rows.keys():
                 progress.path.unlink(missing_ok=True)
             raw.tidy(tasks)
@@ -93,6 +123,18 @@ def generate_samples(
                 write_folder(file.path.with_suffix(""), [*map(Sample.from_row, file.rows.values())])
 
     _warn_of_oddities(job, [raw.rows[key] for key in job.keys])
+
+
+def _note_reuse(job: Job, count: int, is_served: bool) -> None:
+    note = f"Reusing {count} of {len(job.keys)} samples from {job.path}"
+    if is_served:  # a warning, since Python's callers see no notes
+        logger.warning(
+            "%s. A server does not say whether its weights have changed since. If they have, "
+            "give the run another name (--name), or start it afresh (--no-resume).",
+            note,
+        )
+    else:
+        logger.info("%s", note)
 
 
 def _warn_of_oddities(job: Job, rows: Sequence[Row]) -> None:
@@ -124,6 +166,7 @@ def _single_turns(
             request = asked[answer.task_id]
             row = asdict(tidy(answer, request))
             del row["replay"], row["tool_calls"]
+            row = {k: v for k, v in row.items() if v is not None or k not in OPTIONAL_COUNTS}
             is_direct = job.prompter.mode is Mode.DIRECT
             continues = is_direct and not job.benchmark.tasks[answer.task_id].question
             row["solution"] = (request.text if continues else "") + row.pop("text")
@@ -140,7 +183,9 @@ class _Tidier:
     def __call__(self, answer: Answer, request: Request) -> Answer:
         if self._reasons:
             return _with_reasoning_apart(answer, request.text or "")
-        if not self._warned and (answer.reasoning or split_reasoning(answer.text).reasoning):
+        if not self._warned and (
+            answer.reasoning or answer.reasoning_tokens or split_reasoning(answer.text).reasoning
+        ):
             logger.warning(REASONING_WARNING)
             self._warned = True
         return answer
@@ -161,6 +206,10 @@ def _extract(job: Job, raw: Row) -> Row:
     row |= {key: raw[key] for key in ("max_turns", "turn_solutions") if key in raw}
     if sample.is_cut_off:
         row["cut_off"] = True
+        if raw.get("reasoning_tokens"):
+            row["reasoning_tokens"] = raw["reasoning_tokens"]
+    elif sample.ending:
+        row["finish_reason"] = sample.ending
     if sample.problem:
         row["extraction_problem"] = sample.problem
     return row

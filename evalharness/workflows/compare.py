@@ -99,6 +99,7 @@ def _doubts(run: JudgedRun) -> Iterator[str]:
         yield f"{run.raw_answers} samples look like raw answers. Judge them with --extract"
     if cut_off := run.coverage.get("cut_off"):
         yield f"the token limit cut off {cut_off} answers"
+    yield from (remark.removesuffix(".") for remark in run.remarks)
     if cheatable := run.coverage.get("cheatable_tasks"):
         yield f"{len(cheatable)} tasks can be cheated"
 

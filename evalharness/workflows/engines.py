@@ -51,4 +51,5 @@ class Engines:
 def _engine_key(job: Job) -> object:
     model = job.settings.model
     adapter = None if job.decoder_class.switches_adapters else model.adapter
-    return job.decoder_class, replace(model, adapter=adapter, max_turns=1)
+    may_drop = job.settings.may_drop if job.asks_server else None
+    return job.decoder_class, may_drop, replace(model, adapter=adapter, max_turns=1)

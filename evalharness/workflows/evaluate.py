@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from evalharness.benchmark.records import Benchmark, Task
 from evalharness.errors import HarnessError
@@ -30,6 +31,7 @@ from evalharness.workflows.judging import (
     open_judging,
     wait_for,
 )
+from evalharness.workflows.lost_answers import LostAnswers, blamed_on_ending
 from evalharness.workflows.sanitize import extract_if_known, looks_raw
 
 logger = logging.getLogger(__name__)
@@ -85,6 +87,10 @@ class Outcome:
     """The scores with the tasks that cannot be judged here as failed, as official ones are."""
     departures: Sequence[str] = ()
     """From the benchmark's official settings."""
+    remarks: Sequence[str] = ()
+    """On answers that were empty, filtered or refused, each with the likely cause."""
+    run: Mapping[str, Any] | None = None
+    """The samples' run record."""
 
 
 class Evaluation:
@@ -151,7 +157,9 @@ class Evaluation:
                 self._unjudged[task_id] = broken.reason
                 del self._added[task_id], self._by_turn[task_id]
         judged = {
-            task_id: [(s, _verdict(pending)) for s, pending in self._added[task_id]]
+            task_id: [
+                (s, blamed_on_ending(_verdict(pending), s)) for s, pending in self._added[task_id]
+            ]
             for task_id in tasks
             if task_id in self._added
         }
@@ -185,6 +193,8 @@ class Evaluation:
             {column: self._groups(judged, column, ks) for column in columns},
             _over_all_tasks(scores, coverage) if self._benchmark.official and unjudged else {},
             self._departures(origin, coverage),
+            remarks_on(judged, self._benchmark, origin.run),
+            origin.run,
         )
         if (most := max(ks or [1])) > outcome.coverage.fewest_samples:
             logger.warning("pass@%d needs %d samples of every task, so it is left out.", most, most)
@@ -259,6 +269,7 @@ class Evaluation:
             },
             "pass_at_k_over_all_tasks": outcome.over_all_tasks,
             "departures": outcome.departures,
+            "remarks": outcome.remarks,
             "partial": outcome.coverage.is_partial,
             "dataset": self._benchmark.name,
             "variant": self._benchmark.variant,
@@ -287,6 +298,12 @@ def evaluating(benchmark: Benchmark, settings: JudgeSettings) -> Iterator[Evalua
         yield Evaluation(benchmark, judge, rules, settings.reuse_verdicts)
 
 
+def remarks_on(judged: Judged, benchmark: Benchmark, run: Mapping[str, Any] | None) -> list[str]:
+    pairs = [pair for samples in judged.values() for pair in samples]
+    failed = [sample for sample, verdict in pairs if first_failure(verdict)]
+    return [*replace(LostAnswers.among(failed, benchmark), total=len(pairs)).remarks(run)]
+
+
 def _over_all_tasks(scores: Scores, coverage: Coverage) -> dict[str, dict[str, float]]:
     share = coverage.tasks / (coverage.tasks + len(coverage.unjudged_tasks))
     return {
@@ -303,7 +320,10 @@ def _missing_module(verdict: Verdict) -> str | None:
 
 def _seems_raw(sample: Sample, verdict: Verdict) -> bool:
     failure = first_failure(verdict)
-    return bool(failure and failure.kind == SYNTAX_ERROR and looks_raw(sample.solution))
+    if not failure:
+        return False
+    kind = failure.message.partition(":")[0] if sample.ending else failure.kind
+    return kind == SYNTAX_ERROR and looks_raw(sample.solution)
 
 
 def _verdict(pending: Pending) -> Verdict:

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import platform
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -30,15 +30,18 @@ from evalharness.prompting.records import (
 )
 from evalharness.prompting.requests import build_requests, sample_seed
 from evalharness.prompting.tokenizer import TEMPLATE_DATE
+from evalharness.scoring.usage import Prices
 from evalharness.storage.answers import Key, samples_path
-from evalharness.storage.run_record import RunRecord, without_secrets
+from evalharness.storage.run_record import RunRecord, read_record, without_secrets
 from evalharness.support import plugins
 from evalharness.support.declaration import Changes, declared
 from evalharness.support.options import OPTIONS, BackendOptions
 from evalharness.support.settings import option_values
+from evalharness.workflows.lost_answers import HEALING_ADVICE
 
 logger = logging.getLogger(__name__)
 
+PROBED_PROMPTS = 20
 REASONING_WARNING = (
     "This looks like a reasoning model, and the default protocol gives it no room to reason. "
     "For its real score, add --protocol reasoning."
@@ -61,6 +64,9 @@ class CodegenSettings:
     resume: bool = OPTIONS["resume"].default
     also_folder: bool = OPTIONS["also_folder"].default
     run_python: bool = OPTIONS["run_python"].default
+    prices: Prices = field(default_factory=Prices)
+    may_drop: frozenset[str] = frozenset()
+    """The sampling values that the user did not set, so a server that refuses one goes without."""
 
 
 class Job:
@@ -70,6 +76,7 @@ class Job:
         self._backend = plugins.find(plugins.DECODERS, settings.backend, "back end")
         self.decoder_class: type[Decoder] = self._backend.load()
         _check_settings(settings, self.decoder_class)
+        self.asks_server = self.decoder_class.refused_settings is not Decoder.refused_settings
         self.benchmark = benchmark
         self.settings = settings
         protocol = settings.prompt.protocol
@@ -79,16 +86,42 @@ class Job:
         self.keys = [(t, index) for t in self.task_ids for index in range(settings.n_samples)]
         self.tools = [RUN_PYTHON] if settings.run_python else []
         self.is_multi_turn = settings.model.max_turns > 1
+        nulled = {name for name, value in settings.model.extra_inputs.items() if value is None}
+        self.dropped = nulled & {*vars(settings.sampling), "seed", "stop"}
+        self.path = self.path_at(settings.sampling.temperature)
+        if "temperature" in self.dropped or not (
+            self.asks_server and "temperature" in settings.may_drop
+        ):
+            self.leave_out(())  # no server's reply can change the temperature
+
+    def path_at(self, temperature: float | None) -> Path:
+        settings = self.settings
         turns = f"{settings.model.max_turns}-turns" if self.is_multi_turn else ""
         tools = "run-python" if settings.run_python else ""
         parts = filter(None, [settings.model.model, settings.model.adapter, turns, tools])
-        self.path = samples_path(
-            settings.root,
-            benchmark.name,
-            settings.name or "+".join(part.strip("./") for part in parts),
-            self._backend.name,
-            settings.sampling.temperature,
+        name = settings.name or "+".join(part.strip("./") for part in parts)
+        return samples_path(
+            settings.root, self.benchmark.name, name, self._backend.name, temperature
         )
+
+    def leave_out(self, names: Iterable[str]) -> None:
+        """Note the values that are not sent. Without a temperature, the job has another file."""
+        self.dropped.update(names)
+        if "temperature" in self.dropped:
+            # The last release kept the usual name, and a run that it began is continued there.
+            earlier = (read_record(self.path) or {}).get("settings", {})
+            if "temperature" not in (earlier.get("extra_inputs") or {}):
+                self.path = self.path_at(None)
+        elif self.settings.n_samples > 1 and self.settings.sampling.temperature == 0:
+            raise InputError(
+                f"At temperature 0 all {self.settings.n_samples} samples would be the same. "
+                "Give a --temperature above 0, or ask for one sample."
+            )
+
+    @cached_property
+    def merges_prompt_end(self) -> bool:
+        tasks = (self.benchmark.tasks[task_id] for task_id in self.task_ids[:PROBED_PROMPTS])
+        return any(map(self.prompter.merges_end_of, tasks))
 
     @cached_property
     def prompter(self) -> Prompter:
@@ -103,6 +136,7 @@ class Job:
 
     def make_decoder(self) -> Decoder:
         decoder = self.decoder_class(self.settings.model)
+        decoder.may_drop = self.settings.may_drop
         if self.prompter.tokenizer:
             decoder.tokenizer = self.prompter.tokenizer
         return decoder
@@ -117,6 +151,12 @@ class Job:
             and not self.benchmark.protocol.raw
         ):
             logger.warning("Without a chat template, the benchmark's system message is not sent.")
+        if self.merges_prompt_end:
+            logger.warning(
+                "This tokenizer merges the prompt's ending with what follows, so the model may "
+                "add nothing, and score too low. %s.",
+                HEALING_ADVICE,
+            )
         requests: list[Request] = []
         for task_id, samples in groupby(keys, key=lambda key: key[0]):
             requests += build_requests(
@@ -167,6 +207,7 @@ class Job:
             "model": model.model,
             **self.decoder_class.identify(model),
             **chosen,
+            **dict.fromkeys(chosen.keys() & self.dropped),
             # These are recorded as they turned out, not as they were given.
             "backend": self._backend.name,
             "mode": prompter.mode.value,
@@ -177,7 +218,13 @@ class Job:
         }
         if wording := self.benchmark.protocol.wording(self.benchmark.direct_stops):
             described["benchmark_wording"] = wording
-        return RunRecord(self.path, without_secrets(described), self._versions())
+        return RunRecord(
+            self.path,
+            without_secrets(described),
+            self._versions(),
+            self.dropped,
+            self.merges_prompt_end,
+        )
 
     def _versions(self) -> dict[str, str]:
         provider = [self._backend.dist.name] if self._backend.dist else []
@@ -194,11 +241,6 @@ def _digest(text: str) -> str:
 
 
 def _check_settings(settings: CodegenSettings, decoder: type[Decoder]) -> None:
-    if settings.n_samples > 1 and settings.sampling.temperature == 0:
-        raise InputError(
-            f"At temperature 0 all {settings.n_samples} samples would be the same. "
-            "Give a --temperature above 0, or ask for one sample."
-        )
     if settings.run_python and settings.model.max_turns == 1:
         raise InputError("--run-python needs --max-turns 2 or more, to answer after a call.")
     for name, flag in (("temperature", "--temperature"), ("n", "--n-samples")):

@@ -12,6 +12,7 @@ from evalharness.decoding.records import ModelSettings
 from evalharness.errors import InputError
 from evalharness.prompting.records import Mode, PromptSettings, Sampling
 from evalharness.scoring.groups import find_column
+from evalharness.scoring.usage import Prices
 from evalharness.support.settings import filled
 from evalharness.workflows.job import CodegenSettings
 
@@ -37,9 +38,12 @@ def codegen_settings(options: Mapping[str, Any]) -> CodegenSettings:
     if options.get("greedy") and (options.get("n_samples", 1) > 1 or options.get("temperature")):
         logger.warning("--greedy overrides --n-samples and --temperature: one sample, at 0.")
         options = {**options, "n_samples": 1, "temperature": 0.0}
+    unset = {name for name in (*vars(Sampling()), "seed") if options.get(name) is None}
     return filled(
         CodegenSettings,
         options,
+        may_drop=frozenset(unset - {"temperature"} if options.get("greedy") else unset),
+        prices=filled(Prices, options),
         model=_model_settings(options),
         sampling=filled(Sampling, options),
         prompt=_prompt_settings(options),

@@ -38,7 +38,7 @@ def judge_file(
 def judge_model(
     job: Job, options: Mapping[str, Any], engines: Engines | None = None
 ) -> tuple[Outcome, Path]:
-    output = _checked_output(job.path, options.get("output_file"))
+    _checked_output(job.path, options.get("output_file"))
     columns = chosen_columns(job.benchmark, options)
     with evaluating(job.benchmark, judge_settings(job.benchmark, options)) as evaluation:
         feedback = evaluation.feedback() if job.is_multi_turn else None
@@ -46,7 +46,8 @@ def judge_model(
             for sample in samples:
                 evaluation.add(sample)
         evaluation.sort_by_index()
-        origin = Origin.of(job.path)
+        origin = Origin.of(job.path)  # which the server's refusals may have changed
+        output = _checked_output(job.path, options.get("output_file"))
         return evaluation.finish(output, origin, options.get("k"), True, columns), output
 
 

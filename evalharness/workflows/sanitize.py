@@ -22,7 +22,11 @@ def extract_sample(task: Task, sample: Sample) -> Sample:
     extraction = extract_program(answer, task)
     extra = dict(sample.extra)
     if extraction.problem:
-        only_reasoned = sample.is_cut_off and extra.get("reasoning") and not answer.strip()
+        # Tokens that left no text were reasoning, which the server has hidden.
+        spent = any(
+            extra.get(key) for key in ("reasoning", "reasoning_tokens", "completion_tokens")
+        )
+        only_reasoned = sample.is_cut_off and spent and not answer.strip()
         extra["extraction_problem"] = CUT_OFF if only_reasoned else extraction.problem
     return Sample(sample.task_id, extraction.program, extra)
 

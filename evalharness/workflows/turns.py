@@ -15,6 +15,7 @@ from evalharness.extraction.extract import extract_program
 from evalharness.prompting.prompts import whole_answer
 from evalharness.prompting.records import REASONING, Message, Mode, Request
 from evalharness.prompting.requests import NoRoom
+from evalharness.scoring.usage import OPTIONAL_COUNTS
 from evalharness.storage.answers import Key, Row, RowFile
 from evalharness.workflows.feedback import Feedback, Replies, is_well_formed
 from evalharness.workflows.job import Job
@@ -103,6 +104,11 @@ class Conversations:
             "prompt_tokens": before.get("prompt_tokens", 0) + (answer.prompt_tokens or 0),
             "completion_tokens": before.get("completion_tokens", 0)
             + (answer.completion_tokens or 0),
+            **{
+                name: before.get(name, 0) + (getattr(answer, name) or 0)
+                for name in OPTIONAL_COUNTS
+                if name in before or getattr(answer, name) is not None
+            },
             "turn_solutions": [*programs, stands],
             "transcript": [*messages, message],
             "has_program": bool(program),

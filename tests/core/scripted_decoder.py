@@ -13,7 +13,7 @@ class ScriptedDecoder(Decoder):
     takes = "messages"
     sampling_values = frozenset({"temperature", "seed"})
     model_settings = frozenset({"engine_args"})
-    neutral_engine_args = frozenset({"kill_after", "fail_after", "copies"})
+    neutral_engine_args = frozenset({"kill_after", "fail_after", "interrupt_after", "copies"})
 
     def generate(self, requests):
         script = self.settings.engine_args
@@ -23,6 +23,8 @@ class ScriptedDecoder(Decoder):
                 os.kill(os.getpid(), signal.SIGKILL)
             if count == script.get("fail_after"):
                 raise RuntimeError("the engine broke")
+            if count == script.get("interrupt_after"):
+                raise KeyboardInterrupt
             text = f"Voilà:\n```python\nseed = {request.seed}\n```\n"
             answer = Answer(request.task_id, request.index, text, finish_reason=script.get("end"))
             yield from [answer] * script.get("copies", 1)

@@ -277,3 +277,10 @@ def test_long_names_stay_short_and_apart():
     assert paths[0] != paths[1]
     assert all(len(raw_path(path).name.encode()) < 240 for path in paths)
     assert paths[0].name.endswith("--step-9_vllm_temp_0.0.jsonl")
+
+
+def test_ctrl_c_says_that_the_same_command_resumes(tmp_path):
+    stop = ["--engine-arg", "interrupt_after=4"]
+    assert "the same command resumes" in codegen(tmp_path, *JOB, *stop).stderr
+    assert "Reusing 4 of 6" in codegen(tmp_path, *JOB).stderr
+    assert "without --no-resume" in codegen(tmp_path, *JOB, *stop, "--no-resume").stderr

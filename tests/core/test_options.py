@@ -92,7 +92,18 @@ def test_only_neutral_options_leave_a_stamp_alone(tmp_path):
     assert stamp("") == stamp("bs = 2\ntimeout = 5\nno_cache = true") != stamp("seed = 1")
     never_in_a_config = {"name", "root", "ray"}
     neutral = {"parallel", "gpus", "bs", "dp", "timeout", "max_retries", "no_cache"}
+    neutral |= {"input_price", "output_price", "cached_input_price"}
     assert NEUTRAL - never_in_a_config == neutral
+
+
+def test_a_server_that_the_environment_names_is_part_of_the_stamp(tmp_path, monkeypatch):
+    def stamp(url):
+        monkeypatch.setenv("OPENAI_BASE_URL", url)
+        return make_plan(read_config(tmp_path / "board.toml")).groups[0].runs[0].stamp
+
+    (tmp_path / "board.toml").write_text(f'{BOARD}backend = "openai"')
+    first = stamp("http://127.0.0.1/a")
+    assert first == stamp("http://127.0.0.1/a/") != stamp("http://127.0.0.1/b")
 
 
 @pytest.mark.long

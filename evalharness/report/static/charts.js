@@ -16,7 +16,11 @@ function scorePlot(rows) {
 function failureBars(rows, knownKinds) {
   const seen = new Set(rows.flatMap((row) => row.failures.map(([kind]) => kind)));
   const kinds = [...new Set([...knownKinds, ...seen])];
-  const colour = (kind) => hue(Math.min(kinds.indexOf(kind), 9));
+  // There are more kinds than hues, so the later kinds take those that this board leaves free.
+  const free = [9, 8, 7, 6, 5, 4, 3, 2, 1, 0].filter((n) => n === 9 || !seen.has(kinds[n]));
+  const later = kinds.slice(9).filter((kind) => seen.has(kind));
+  const colour = (kind) =>
+    hue(later.includes(kind) ? (free[later.indexOf(kind)] ?? 9) : kinds.indexOf(kind));
   const line = ({ run, failures }) => {
     const part = ([kind, count]) =>
       html("i", {

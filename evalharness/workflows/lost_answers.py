@@ -1,0 +1,103 @@
+"""Answers that failed before they held any code, so that a score says little about the model."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from evalharness.benchmark.records import Benchmark
+from evalharness.extraction.extract import CUT_OFF
+from evalharness.failure_kinds import FILTERED, REFUSED
+from evalharness.prompting.records import REASONING, Mode
+from evalharness.storage.samples import Sample
+from evalharness.verdicts import Failure, Verdict
+
+MANY = 0.1  # of a run's answers
+HEALING_ADVICE = "--token-healing (with the hf and vllm back ends) mends that"
+
+
+@dataclass(frozen=True)
+class LostAnswers:
+    total: int
+    filtered: int
+    refused: int
+    in_reasoning: int
+    """Those whose reasoning used up the token limit."""
+    empty: int
+    """Those of the rest that add no code to their prompts."""
+
+    @classmethod
+    def among(cls, samples: Sequence[Sample], benchmark: Benchmark) -> "LostAnswers":
+        endings = [sample.ending for sample in samples]
+        ordinary = (sample for sample in samples if not (sample.ending or _only_reasoned(sample)))
+        return cls(
+            len(samples),
+            endings.count(FILTERED),
+            endings.count(REFUSED),
+            sum(map(_only_reasoned, samples)),
+            sum(_adds_nothing(s.solution, benchmark.tasks[s.task_id].prompt) for s in ordinary),
+        )
+
+    def remarks(self, record: Mapping[str, Any] | None) -> Iterator[str]:
+        """`record` is the samples' run record, which tells the likely cause."""
+        of_all = f"of {self.total} answers"
+        if self.empty >= max(MANY * self.total, 1):
+            yield f"EMPTY ANSWERS: {self.empty} {of_all} add no code. {_why_empty(record or {})}"
+        if self.filtered:
+            yield (
+                f"FILTERED: the provider withheld {self.filtered} {of_all}. The likely cause is "
+                "its filter for harmful content, or for text that the model recites."
+            )
+        if self.refused:
+            yield (
+                f"REFUSED: the model declined to give {self.refused} {of_all}. The likely cause is "
+                "a prompt or system message that it takes for harmful."
+            )
+        if self.in_reasoning:
+            has_room = (record or {}).get("settings", {}).get("protocol") == REASONING
+            remedy = "Raise --max-new-tokens" if has_room else "Generate with --protocol reasoning"
+            yield (
+                f"CUT OFF: reasoning used up the token limit in {self.in_reasoning} {of_all}. "
+                f"{remedy}."
+            )
+
+
+def blamed_on_ending(verdict: Verdict, sample: Sample) -> Verdict:
+    """An answer that was cut off, filtered or refused fails as that. A pass stays a pass."""
+    if not (kind := sample.ending):
+        return verdict
+
+    def renamed(failure: Failure) -> Failure:
+        message = ": ".join(filter(None, [failure.kind, failure.message]))
+        return replace(failure, kind=kind, message=message)
+
+    return {
+        name: replace(suite, failure=renamed(suite.failure)) if suite.failure else suite
+        for name, suite in verdict.items()
+    }
+
+
+def _only_reasoned(sample: Sample) -> bool:
+    return sample.problem == CUT_OFF or bool(
+        sample.is_cut_off and sample.extra.get("reasoning_tokens")
+    )
+
+
+def _adds_nothing(program: str, prompt: str) -> bool:
+    """By lines, since extraction may drop some of the prompt's."""
+    known = {"", *map(str.strip, prompt.splitlines())}
+    return all(line.strip() in known for line in program.splitlines())
+
+
+def _why_empty(record: Mapping[str, Any]) -> str:
+    settings = record.get("settings", {})
+    if not settings:
+        return "The likely cause is a prompt that does not suit the model or its tokenizer."
+    if settings.get("mode") != Mode.DIRECT.value:
+        return "The likely cause is a prompt or chat template that does not suit the model."
+    # An older record does not say whether the tokenizer merges.
+    if record.get("merges_prompt_end", not settings.get("token_healing")):
+        return (
+            "The likely cause is that the tokenizer merges the prompt's ending with what follows, "
+            f"and {HEALING_ADVICE}."
+        )
+    return "The likely cause is a model that expects a chat template, and got none."
