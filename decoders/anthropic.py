@@ -3,19 +3,15 @@
 import json
 from typing import Any
 
-from evalharness.decoding.records import LENGTH, STOP, Answer, ToolCall
+from evalharness.decoding.records import Answer, ToolCall
 from evalharness.decoding.remote import RemoteDecoder
+from evalharness.decoding.replies import finished, total
 from evalharness.decoding.server_errors import ServerError
 from evalharness.prompting.records import ApiStyle, Message, Request
 
 from .messages import merged, system_and_turns
 
-FINISH_REASONS = {
-    "end_turn": STOP,
-    "stop_sequence": STOP,
-    "max_tokens": LENGTH,
-    "model_context_window_exceeded": LENGTH,
-}
+PROMPT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 class AnthropicDecoder(RemoteDecoder):
@@ -62,21 +58,26 @@ class AnthropicDecoder(RemoteDecoder):
             ) from None
         except APIConnectionError as error:
             raise ServerError(None, error.__cause__ or error) from None
-        return Answer(
+        blocks, usage = message.content or [], message.usage
+        details = getattr(usage, "output_tokens_details", None)
+        answer = Answer(
             request.task_id,
             request.index,
-            "".join(block.text for block in message.content if block.type == "text"),
-            reasoning="".join(b.thinking for b in message.content if b.type == "thinking") or None,
+            "".join(block.text for block in blocks if block.type == "text"),
+            reasoning="".join(b.thinking for b in blocks if b.type == "thinking") or None,
             tool_calls=tuple(
                 ToolCall(block.id, block.name, json.dumps(block.input))
-                for block in message.content
+                for block in blocks
                 if block.type == "tool_use"
             ),
-            replay=[block.to_dict(mode="json", exclude_none=True) for block in message.content],
-            finish_reason=FINISH_REASONS.get(message.stop_reason, message.stop_reason),
-            prompt_tokens=message.usage.input_tokens,
-            completion_tokens=message.usage.output_tokens,
+            replay=[block.to_dict(mode="json", exclude_none=True) for block in blocks],
+            finish_reason=message.stop_reason,
+            prompt_tokens=total(*(getattr(usage, name, None) for name in PROMPT_COUNTS)),
+            completion_tokens=getattr(usage, "output_tokens", None),
+            reasoning_tokens=getattr(details, "thinking_tokens", None),
+            cached_tokens=getattr(usage, "cache_read_input_tokens", None),
         )
+        return finished(answer)
 
 
 def _turn(message: Message) -> dict[str, Any]:

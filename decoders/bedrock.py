@@ -4,21 +4,17 @@ import json
 import os
 from typing import Any
 
-from evalharness.decoding.records import LENGTH, STOP, Answer, ToolCall
+from evalharness.decoding.records import Answer, ToolCall
 from evalharness.decoding.remote import RemoteDecoder
+from evalharness.decoding.replies import finished, total
 from evalharness.decoding.server_errors import ServerError
 from evalharness.errors import InputError
 from evalharness.prompting.records import Message, Request
 
 from .messages import merged, system_and_turns
 
-FINISH_REASONS = {
-    "end_turn": STOP,
-    "stop_sequence": STOP,
-    "max_tokens": LENGTH,
-    "model_context_window_exceeded": LENGTH,
-}
 NAMES = {"temperature": "temperature", "top_p": "topP"}
+PROMPT_COUNTS = ("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
 
 
 class BedrockDecoder(RemoteDecoder):
@@ -77,9 +73,10 @@ class BedrockDecoder(RemoteDecoder):
             raise InputError("No AWS credentials were found. Run `aws configure`.") from None
         except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
             raise ServerError(None, error) from None
-        blocks, usage = response["output"]["message"]["content"], response["usage"]
+        blocks = response.get("output", {}).get("message", {}).get("content", [])
+        usage = response.get("usage", {})
         thoughts = (block.get("reasoningContent", {}).get("reasoningText", {}) for block in blocks)
-        return Answer(
+        answer = Answer(
             request.task_id,
             request.index,
             "".join(block.get("text", "") for block in blocks),
@@ -89,10 +86,12 @@ class BedrockDecoder(RemoteDecoder):
                 for use in (block["toolUse"] for block in blocks if "toolUse" in block)
             ),
             replay=[b for b in blocks if "redactedContent" not in b.get("reasoningContent", {})],
-            finish_reason=FINISH_REASONS.get(response["stopReason"], response["stopReason"]),
-            prompt_tokens=usage["inputTokens"],
-            completion_tokens=usage["outputTokens"],
+            finish_reason=response.get("stopReason"),
+            prompt_tokens=total(*map(usage.get, PROMPT_COUNTS)),
+            completion_tokens=usage.get("outputTokens"),
+            cached_tokens=usage.get("cacheReadInputTokens"),
         )
+        return finished(answer)
 
 
 def _turn(message: Message) -> dict[str, Any]:

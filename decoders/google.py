@@ -3,14 +3,14 @@
 import json
 from typing import Any
 
-from evalharness.decoding.records import LENGTH, STOP, Answer, ToolCall
+from evalharness.decoding.records import FILTERED, Answer, ToolCall
 from evalharness.decoding.remote import RemoteDecoder
-from evalharness.decoding.server_errors import ServerError
+from evalharness.decoding.replies import finished, total
+from evalharness.decoding.server_errors import BROKEN_REPLY, ServerError
 from evalharness.prompting.records import Message, Request
 
 from .messages import merged, system_and_turns
 
-FINISH_REASONS = {"STOP": STOP, "MAX_TOKENS": LENGTH}
 WRONG_KEY = 401
 
 
@@ -54,7 +54,9 @@ class GoogleDecoder(RemoteDecoder):
             status = WRONG_KEY if "API_KEY_INVALID" in str(error) else error.code  # it comes as 400
             raise ServerError(status, error, getattr(error.response, "headers", None)) from None
         if not response.candidates:
-            raise ServerError(400, f"the prompt was blocked: {response.prompt_feedback}")
+            if response.prompt_feedback and response.prompt_feedback.block_reason:
+                return Answer(request.task_id, request.index, "", finish_reason=FILTERED)
+            raise ServerError(BROKEN_REPLY, "the reply holds no candidate")
         candidate, usage = response.candidates[0], response.usage_metadata
         parts = (candidate.content and candidate.content.parts) or []
         reason = candidate.finish_reason and candidate.finish_reason.value
@@ -64,18 +66,21 @@ class GoogleDecoder(RemoteDecoder):
         ]
         if reason == "MALFORMED_FUNCTION_CALL":
             calls.append(ToolCall("", "", ""))
-        return Answer(
+        answer = Answer(
             request.task_id,
             request.index,
             "".join(part.text or "" for part in parts if not part.thought),
             reasoning="".join(part.text or "" for part in parts if part.thought) or None,
             tool_calls=tuple(calls),
             replay=[part.model_dump(mode="json", exclude_none=True) for part in parts],
-            finish_reason=FINISH_REASONS.get(reason, reason),
+            finish_reason=None if reason == "FINISH_REASON_UNSPECIFIED" else reason,
             prompt_tokens=usage and usage.prompt_token_count,
             completion_tokens=usage
-            and (usage.candidates_token_count or 0) + (usage.thoughts_token_count or 0),
+            and total(usage.candidates_token_count, usage.thoughts_token_count),
+            reasoning_tokens=usage and usage.thoughts_token_count,
+            cached_tokens=usage and usage.cached_content_token_count,
         )
+        return finished(answer)
 
 
 def _turn(message: Message) -> dict[str, Any]:

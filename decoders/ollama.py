@@ -1,14 +1,19 @@
 """An Ollama server."""
 
 import json
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from evalharness.decoding.records import Answer, ModelSettings, ToolCall
 from evalharness.decoding.remote import RemoteDecoder
+from evalharness.decoding.replies import finished
 from evalharness.decoding.server_errors import ServerError
 from evalharness.prompting.records import ApiStyle, Message, Request, with_parsed_arguments
 
 BESIDE_OPTIONS = ("think", "keep_alive")  # other extra inputs, such as num_ctx, are options
+NO_PENALTIES = {"presence_penalty": 0, "frequency_penalty": 0}  # some models ship with others
+CONTEXT_STEP, TEMPLATE_TOKENS = 4096, 512
 
 
 class OllamaDecoder(RemoteDecoder):
@@ -22,6 +27,7 @@ class OllamaDecoder(RemoteDecoder):
     key_variables = ("OLLAMA_API_KEY",)
     url_variable = "OLLAMA_HOST"
     concurrency = 4
+    _context: int | None = None
 
     @classmethod
     def find_base_url(cls, settings: ModelSettings) -> str | None:
@@ -37,11 +43,22 @@ class OllamaDecoder(RemoteDecoder):
             self.base_url, **{"timeout": self.settings.timeout, **self.settings.engine_args}
         )
 
+    def refused_settings(self, request: Request) -> frozenset[str]:
+        """Ollama refuses none, and asking would load the model with another context."""
+        return frozenset()
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[Answer]:
+        """Ollama silently cuts what exceeds its context, and loads the model anew for each size."""
+        needed = max(_most_prompt_tokens(request) + request.max_new_tokens for request in requests)
+        self._context = max(self._context or 0, math.ceil(needed / CONTEXT_STEP) * CONTEXT_STEP)
+        return super().generate(requests)
+
     def answer(self, request: Request) -> Answer:
         from ollama import ResponseError
 
         values = {**self.sampling(request), "num_predict": request.max_new_tokens}
         values["repeat_penalty"] = values.pop("repetition_penalty", None)
+        values.update(NO_PENALTIES, num_ctx=self._context)
         options = self.with_extra_inputs({**values, "stop": list(request.stops) or None})
         call = {name: options.pop(name) for name in BESIDE_OPTIONS if name in options}
         call.update(model=self.settings.model, options=options)
@@ -58,7 +75,7 @@ class OllamaDecoder(RemoteDecoder):
                 text, reasoning = reply.response, reply.thinking
         except ResponseError as error:
             raise ServerError(error.status_code, error.error) from None
-        return Answer(
+        answer = Answer(
             request.task_id,
             request.index,
             text or "",
@@ -68,6 +85,13 @@ class OllamaDecoder(RemoteDecoder):
             # Its count of prompt tokens leaves out those that were cached.
             completion_tokens=reply.eval_count,
         )
+        return finished(answer)
+
+
+def _most_prompt_tokens(request: Request) -> int:
+    """No token is shorter than a byte."""
+    text = json.dumps([request.messages, request.tools])
+    return len(request.token_ids) or len(text) + TEMPLATE_TOKENS
 
 
 def _turn(message: Message) -> Message:

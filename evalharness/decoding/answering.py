@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import Protocol
 
 from evalharness.decoding.records import STOP, Answer, ModelSettings
+from evalharness.decoding.replies import ENGINE_GAVE_UP
 from evalharness.errors import HarnessError
 from evalharness.prompting.records import Request
-
-ENGINE_GAVE_UP = ("abort", "error")
 
 
 class Engine(Protocol):
@@ -31,6 +30,7 @@ def cut_at_stops(answer: Answer, stops: Iterable[str]) -> Answer:
 def answer_all(decoder: Engine, requests: Sequence[Request]) -> Generator[Answer, None, None]:
     """Yield exactly one answer per request, cut at its stops, or raise HarnessError."""
     waiting = {(request.task_id, request.index): request for request in requests}
+    given_up = []
     try:
         for answer in decoder.generate(requests):
             sample = f"sample {answer.index} of {answer.task_id}"
@@ -38,11 +38,17 @@ def answer_all(decoder: Engine, requests: Sequence[Request]) -> Generator[Answer
             if request is None:
                 raise HarnessError(f"The back end sent {sample} twice, or unasked.")
             if answer.finish_reason in ENGINE_GAVE_UP:
-                raise HarnessError(f"The back end gave up on {sample} ({answer.finish_reason}).")
+                given_up.append(f"{sample} ({answer.finish_reason})")
+                continue
             yield cut_at_stops(answer, request.stops)
     except HarnessError:
         raise
     except Exception as error:
         raise HarnessError(f"The back end failed: {type(error).__name__}: {error}") from error
+    if given_up:
+        raise HarnessError(
+            f"The back end gave up on {given_up[0]}.\n{len(given_up) + len(waiting)} answers are "
+            "missing. The same command asks for just those."
+        )
     if waiting:
         raise HarnessError(f"The back end left {len(waiting)} of {len(requests)} unanswered.")

@@ -4,32 +4,38 @@ import logging
 import os
 import random
 import threading
+import time
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from concurrent.futures import Future, wait
+from dataclasses import asdict, replace
 from itertools import count
 from multiprocessing.pool import ThreadPool
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from evalharness.decoding.decoder import Decoder
-from evalharness.decoding.records import LENGTH, Answer, ModelSettings
+from evalharness.decoding.records import Answer, ModelSettings
+from evalharness.decoding.replies import ENGINE_GAVE_UP, storable
 from evalharness.decoding.server_errors import (
+    BROKEN_REPLY,
     WRONG_FOR_ALL,
     WRONG_KEY,
     WRONG_REQUEST,
     ServerError,
-    has_outgrown_context,
-    is_lost_connection,
+    as_server_error,
+    finish_reason_in,
 )
 from evalharness.errors import HarnessError, InputError
 from evalharness.prompting.records import Request, Sampling
 
 logger = logging.getLogger(__name__)
 
-FIRST_PAUSE, LONGEST_PAUSE, LONGEST_RETRY_AFTER = 0.25, 16, 300
+# The default number of retries then waits over a minute in all, which outlasts most quotas.
+FIRST_PAUSE, LONGEST_PAUSE, LONGEST_RETRY_AFTER = 0.5, 60, 300
 RETRIES_UNTIL_HEARD = 2  # a server that has never replied is more likely misnamed than busy
 FAILURES_IN_A_ROW = 8
+PROBE_TOKENS = 16  # the least that the Responses API takes
 
 
 class RemoteDecoder(Decoder):
@@ -56,6 +62,7 @@ class RemoteDecoder(Decoder):
         self._secrets = [*filter(None, [*keys.values(), urlsplit(self.base_url or "").password])]
         self.lacking: frozenset[str] = frozenset()
         """The sampling values that this server turns out not to take."""
+        self._takes_stops = True
         self._heard = False
         self._lock = threading.Lock()
         self._warned: set[str] = set()
@@ -95,6 +102,10 @@ class RemoteDecoder(Decoder):
         values = {**asdict(request.sampling), "seed": request.seed}
         return {k: v for k, v in values.items() if k in self.sampling_values - self.lacking}
 
+    def refused_settings(self, request: Request) -> frozenset[str]:
+        self._probe(request)
+        return (self.lacking & self.may_drop) | (set() if self._takes_stops else {"stop"})
+
     def generate(self, requests: Sequence[Request]) -> Iterator[Answer]:
         """A request that fails leaves a hole; the others go on, unless all seem bound to fail."""
         ended = threading.Event()
@@ -127,25 +138,30 @@ class RemoteDecoder(Decoder):
                 self._warned.add(message)
                 logger.warning(message)
 
+    def _probe(self, request: Request) -> None:
+        tiny = replace(request, max_new_tokens=min(request.max_new_tokens, PROBE_TOKENS))
+        outcome = self._persist(tiny, threading.Event())
+        is_refused = isinstance(outcome, ServerError) and outcome.status in WRONG_REQUEST
+        if is_refused and "token" in str(outcome):  # a budget for thinking must fit in the limit
+            outcome = self._persist(request, threading.Event())
+        if isinstance(outcome, Answer):
+            return
+        # A server that still names the temperature may only be quoting the request.
+        is_in_doubt = outcome.status in WRONG_REQUEST and "temperature" in str(outcome)
+        if is_in_doubt or outcome.status in WRONG_FOR_ALL or not self._heard:
+            raise self._final_error(outcome, 0)  # other faults may concern this task alone
+
     def _persist(self, request: Request, ended: threading.Event) -> Answer | ServerError:
         for attempt in count():
             try:
                 answer = self._answer_with_what_it_takes(request)
             except ServerError as error:
                 self._heard |= error.status is not None
-                if has_outgrown_context(request, error):
-                    return Answer(request.task_id, request.index, "", finish_reason=LENGTH)
                 retries = self.settings.max_retries
                 if not self._heard:
                     retries = min(retries, RETRIES_UNTIL_HEARD)
-                pause = min(FIRST_PAUSE * 2**attempt, LONGEST_PAUSE) * random.uniform(0.5, 1)
-                pause = max(pause, min(error.retry_after, LONGEST_RETRY_AFTER))
-                if not error.may_pass or attempt >= retries or ended.wait(pause):
+                if not error.may_pass or attempt >= retries or ended.wait(_pause(attempt, error)):
                     return error
-            except HarnessError:
-                raise
-            except Exception as error:  # such as a reply that the vendor's client cannot read
-                raise HarnessError(self._describe("could not be called", repr(error))) from None
             else:
                 self._heard = True
                 self._check_prompt_length(request, answer)
@@ -153,31 +169,63 @@ class RemoteDecoder(Decoder):
         raise AssertionError("unreachable")
 
     def _answer_with_what_it_takes(self, request: Request) -> Answer:
-        """Leave out a sampling value that the server refuses by name, unless the user chose it."""
+        """Leave out a setting that the server refuses by name, unless the user chose it."""
         while True:  # each further round leaves out one more
-            optional = self.sampling(request).keys() - self._chosen(request)
+            sent = request if self._takes_stops else replace(request, stops=())
+            optional = self.sampling(sent).keys() - self._chosen(sent)
+            if sent.stops:
+                optional.add("stop")
             try:
-                return self.answer(request)
+                return self._answer_in_time(sent)
             except ServerError as error:
+                if reason := finish_reason_in(error, request):
+                    return Answer(request.task_id, request.index, "", finish_reason=reason)
                 said = str(error).lower().replace("_", "")
-                named = sorted(name for name in optional if name.replace("_", "") in said)
+                named = {name for name in optional if name.replace("_", "") in said}
                 if error.status not in WRONG_REQUEST or not named:
                     raise
-                with self._lock:
-                    self.lacking |= set(named)
-                for name in named:
-                    self.warn_once(f"The server refuses {name}, so its own default may apply.")
+                # Temperature goes last: some models only refuse to have it beside top_p.
+                for name in sorted(named - {"temperature"} or named):
+                    self._leave_out(name)
+
+    def _leave_out(self, name: str) -> None:
+        if name == "stop":
+            self._takes_stops = False
+            self.warn_once("The server refuses stop, so answers are cut when they arrive.")
+            return
+        with self._lock:
+            self.lacking |= {name}
+        effect = "answers are not greedy" if name == "temperature" else "its own default may apply"
+        self.warn_once(f"The server refuses {name}, so {effect}.")
+
+    def _answer_in_time(self, request: Request) -> Answer:
+        """A client's own timeout is for each read, so a reply that drips would never reach it."""
+        outcome: Future[Answer] = Future()
+
+        def call() -> None:
+            try:
+                started = time.monotonic()
+                answer = storable(self.answer(request))
+                outcome.set_result(replace(answer, seconds=round(time.monotonic() - started, 3)))
             except Exception as error:
-                if not is_lost_connection(error):
-                    raise
-                raise ServerError(None, str(error) or repr(error)) from None
+                is_ours = isinstance(error, HarnessError)
+                outcome.set_exception(error if is_ours else as_server_error(error))
+
+        threading.Thread(target=call, daemon=True).start()
+        if not wait([outcome], min(self.settings.timeout, threading.TIMEOUT_MAX)).done:
+            raise ServerError(None, f"timed out after {self.settings.timeout:g} s")
+        answer = outcome.result()
+        if answer.finish_reason in ENGINE_GAVE_UP:
+            raise ServerError(BROKEN_REPLY, f"it gave up on the answer ({answer.finish_reason})")
+        return answer
 
     def _chosen(self, request: Request) -> set[str]:
-        """The values that must never be left out. Greedy is a choice too."""
+        """The values that must never be left out."""
         extra, usual = self.settings.extra_inputs, asdict(Sampling())
         changed = {name for name, value in asdict(request.sampling).items() if value != usual[name]}
         given = {name for name, value in extra.items() if value is not None}
-        return (changed | given | {"temperature"}) - (extra.keys() - given)
+        kept = (changed | (usual.keys() if self.may_drop else {"temperature"})) - self.may_drop
+        return (kept | given) - (extra.keys() - given)
 
     def _check_prompt_length(self, request: Request, answer: Answer) -> None:
         if request.token_ids and answer.prompt_tokens not in (None, len(request.token_ids)):
@@ -193,7 +241,7 @@ class RemoteDecoder(Decoder):
             return InputError(self._describe(event, f"check {key}."))
         message = self._describe(event, error)
         if error.status in WRONG_REQUEST and "temperature" in str(error):
-            message += "\nIf the model takes no temperature, add --extra-input temperature:null."
+            message += "\nIf the model takes no temperature, leave out --temperature and --greedy."
         if missing:
             message += f"\n{missing} answers are missing. The same command asks for just those."
         is_users = error.status in WRONG_FOR_ALL + WRONG_REQUEST
@@ -214,6 +262,11 @@ class RemoteDecoder(Decoder):
     @classmethod
     def find_base_url(cls, settings: ModelSettings) -> str | None:
         return settings.base_url or os.environ.get(cls.url_variable) or None
+
+
+def _pause(attempt: int, error: ServerError) -> float:
+    growing: float = min(FIRST_PAUSE * 2**attempt, LONGEST_PAUSE) * random.uniform(0.5, 1)
+    return max(growing, min(error.retry_after, LONGEST_RETRY_AFTER))
 
 
 def _without_secrets(url: str | None) -> str | None:

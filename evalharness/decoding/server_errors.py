@@ -6,12 +6,21 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
+from evalharness.decoding.records import FILTERED, LENGTH
 from evalharness.prompting.records import Request
 
 WRONG_KEY = (401, 403)
 WRONG_FOR_ALL = (*WRONG_KEY, 402, 404, 405)
 WRONG_REQUEST = (400, 413, 422)
-PASSING = (408, 409, 425, 429)
+BROKEN_REPLY = 200
+"""The status of a provider's fault that came inside a reply."""
+PASSING = (BROKEN_REPLY, 408, 409, 425, 429)
+RETRY_DELAY = re.compile(r"""retryDelay\W+([\d.]+)s""")  # Gemini gives its wait in the body
+FILTER = re.compile(
+    r"content_filter\b|content filtering policy|content_policy_violation|bio_policy"
+    r"|flagged as potentially violating"
+)
+LIMIT_REACHED = "model output limit was reached"  # OpenAI's, when reasoning leaves no room
 TOO_LONG = re.compile(
     r"(?i)context[ _](length|size|window)|is too long|exceeds the maximum number of tokens"
 )
@@ -25,23 +34,35 @@ class ServerError(Exception):
     ) -> None:
         super().__init__(str(text))
         self.status = status
-        self.retry_after = _seconds((headers or {}).get("retry-after"))
+        delay = RETRY_DELAY.search(str(text))
+        self.retry_after = _seconds(delay[1] if delay else (headers or {}).get("retry-after"))
 
     @property
     def may_pass(self) -> bool:
         return self.status is None or self.status in PASSING or self.status >= 500
 
 
-def has_outgrown_context(request: Request, error: ServerError) -> bool:
-    """That ends a conversation. At its first turn it is a mistake in the settings."""
+def finish_reason_in(error: ServerError, request: Request) -> str | None:
+    """Some errors are the outcome of this request, rather than a fault."""
+    if error.status in (BROKEN_REPLY, *WRONG_REQUEST) and FILTER.search(str(error)):
+        return FILTERED
+    if error.status not in WRONG_REQUEST:
+        return None
+    # A full context ends a conversation. At its first turn it is a mistake in the settings.
     is_later_turn = any(message["role"] == "assistant" for message in request.messages)
-    return is_later_turn and error.status in WRONG_REQUEST and bool(TOO_LONG.search(str(error)))
+    is_full = is_later_turn and TOO_LONG.search(str(error))
+    return LENGTH if is_full or LIMIT_REACHED in str(error) else None
 
 
-def is_lost_connection(error: Exception) -> bool:
-    """Some clients let their HTTP library's errors through, and they use several libraries."""
+def as_server_error(error: Exception) -> ServerError:
+    """Clients let through the errors of several HTTP libraries, and of reading a broken reply."""
+    if isinstance(error, ServerError):
+        return error
     bases = {base.__name__ for base in type(error).__mro__}
-    return bool(bases & {"ConnectionError", "TimeoutError", "TransportError", "JSONDecodeError"})
+    if bases & {"ConnectionError", "TimeoutError", "TransportError"}:
+        return ServerError(None, str(error) or repr(error))
+    is_unreadable = bases & {"JSONDecodeError", "UnicodeDecodeError"}
+    return ServerError(BROKEN_REPLY if is_unreadable else None, f"{type(error).__name__}: {error}")
 
 
 def _seconds(retry_after: str | None) -> float:

@@ -16,7 +16,7 @@ class Handler(BaseHTTPRequestHandler):
         status, reply, *headers = self.server.reply(body)
         if status is DROP:
             return
-        content = json.dumps(reply).encode()
+        content = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
         self.send_response(status)
         for name, value in [("Content-Type", "application/json"), *headers]:
             self.send_header(name, value)
@@ -32,9 +32,14 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 128
 
 
+def skip_probe(patch):
+    """For tests that script or count the requests for samples. test_refused_settings.py has it."""
+    patch.setattr("evalharness.decoding.remote.RemoteDecoder._probe", lambda self, request: None)
+
+
 @contextmanager
 def serving(reply):
-    """`server.reply(body)` gives a status, a JSON value, and any (name, value) headers."""
+    """`server.reply(body)` gives a status, a JSON value or bytes, and any (name, value) headers."""
     with Server(("127.0.0.1", 0), Handler) as server:
         server.bodies, server.reply = [], reply
         server.url = f"http://127.0.0.1:{server.server_port}"

@@ -3,14 +3,19 @@
 import json
 import os
 import re
+from contextlib import closing
+from importlib.metadata import entry_points
 from importlib.util import find_spec
 from itertools import count
 
 import pytest
 
+from evalharness import HarnessError
+from evalharness.decoding.records import ModelSettings
+from evalharness.prompting.records import Request
 from tests.conftest import skip_outside_ci
 from tests.decoders.conformance import Conformance, check_tool_round_trip
-from tests.decoders.loopback import DROP, serving
+from tests.decoders.loopback import DROP, serving, skip_probe
 from tests.generating import BASE_MODEL, codegen, need_transformers, raw_rows, samples_file
 
 pytestmark = pytest.mark.long  # the clients take seconds to import
@@ -18,6 +23,7 @@ pytestmark = pytest.mark.long  # the clients take seconds to import
 KEY = "key-0123456789"
 CODE = "print(6 * 7)"
 VARIABLES = ["ANTHROPIC_KEY", "GOOGLE_API_KEY", "OLLAMA_API_KEY", "AWS_SECRET_ACCESS_KEY"]
+VARIABLES += ["OPENAI_API_KEY"]
 
 
 def anthropic(text, cut):
@@ -56,9 +62,24 @@ def ollama(text, cut):
     return {"message": message, "response": text, **end}
 
 
+def responses(text, cut):
+    thought = {"type": "reasoning", "id": "r", "summary": [{"type": "summary_text", "text": "Hmm"}]}
+    parts = [{"type": "output_text", "text": text}]
+    message = {"type": "message", "role": "assistant", "content": parts}
+    return {
+        "output": [{**thought, "encrypted_content": "c2ln"}, message],
+        "status": "incomplete" if cut else "completed",
+        "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
+        "error": None,
+        "usage": {"input_tokens": 5, "output_tokens": 3},
+    }
+
+
+RESPONSES = "openai-responses"
 REPLIES = {"anthropic": anthropic, "google": google, "bedrock": bedrock, "ollama": ollama}
-MODULES = {"google": "google.genai", "bedrock": "boto3"}
-LIMIT = r'"(?:max_tokens|maxOutputTokens|maxTokens|num_predict)": (\d+)'
+REPLIES[RESPONSES] = responses
+MODULES = {RESPONSES: "openai", "google": "google.genai", "bedrock": "boto3"}
+LIMIT = r'"(?:max_tokens|max_output_tokens|maxOutputTokens|maxTokens|num_predict)": (\d+)'
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -103,7 +124,8 @@ class TestConformance(Conformance):
 
 
 @pytest.fixture
-def server(backend):
+def server(backend, monkeypatch):
+    skip_probe(monkeypatch)
     with serving(model_behind(backend)) as server:
         yield server
 
@@ -120,6 +142,7 @@ def test_what_is_sent_and_what_is_kept(backend, server, run):
     assert "Hmm" not in row["solution"]
     [body] = server.bodies
     values = {
+        RESPONSES: lambda: (body["input"][0]["content"], body["temperature"], body["top_p"]),
         "anthropic": lambda: (body["system"], body["temperature"], body["top_p"]),
         "google": lambda: (
             body["systemInstruction"]["parts"][0]["text"],
@@ -149,6 +172,9 @@ def calling(backend):
     elif backend == "google":
         part = {"functionCall": {"name": name, "args": arguments}, "thoughtSignature": "c2ln"}
         reply["candidates"][0]["content"]["parts"].append(part)
+    elif backend == RESPONSES:
+        call = {"call_id": "a", "name": name, "arguments": json.dumps(arguments)}
+        reply["output"].append({"type": "function_call", **call})
     elif backend == "bedrock":
         use = {"toolUseId": "a", "name": name, "input": arguments}
         reply["output"]["message"]["content"].append({"toolUse": use})
@@ -172,7 +198,8 @@ def test_a_tool_call_makes_the_round_trip(backend, server, tmp_path):
     assert not re.search("tool", plain, re.I)
     last = json.dumps(server.bodies[-1])
     assert last.index(CODE) < last.index('"42"')
-    assert backend != "google" or "c2ln" in last  # Gemini refuses a call without its signature
+    if backend in ("google", RESPONSES):  # which refuse a call without the reasoning behind it
+        assert "c2ln" in last
 
 
 def test_passing_faults_are_retried(server, run):
@@ -192,16 +219,100 @@ def test_a_wrong_key_stops_at_once_and_is_never_shown(backend, server, run, tmp_
 
 
 def test_a_sampling_value_that_the_api_lacks_is_an_error(backend, server, run):
-    assert run("--min-p", 0.1).exit_code == (0 if backend == "ollama" else 2)
+    assert run("--min-p", 0.1).exit_code == (0 if backend in ("ollama", RESPONSES) else 2)
 
 
-@pytest.mark.parametrize("backend", ["anthropic"], indirect=True)
-def test_a_model_that_takes_no_temperature(server, run):
-    model = server.reply
-    refusal = 400, {"error": {"message": "`temperature` and `top_p` are not supported"}}
-    server.reply = lambda body: refusal if {"temperature", "top_p"} & body.keys() else model(body)
-    assert "--extra-input temperature:null" in run().stderr
-    assert run("--extra-input", "temperature:null").exit_code == 0
+def ask(backend, server, reply):
+    server.reply = lambda body: (200, reply)
+    decoder_class = entry_points(group="evalharness.decoders")[backend].load()
+    request = Request("t", 0, messages=({"role": "user", "content": "Hi"},))
+    with closing(decoder_class(ModelSettings("m", base_url=server.url, max_retries=2))) as decoder:
+        [answer] = decoder.generate([request])
+    return answer
+
+
+REFUSAL = {"type": "message", "content": [{"type": "refusal", "refusal": "No."}]}
+WITHHELD = {"status": "incomplete", "incomplete_details": {"reason": "content_filter"}}
+
+
+@pytest.mark.parametrize(
+    ("backend", "reply", "reason"),
+    [
+        ("anthropic", {"content": [], "stop_reason": "refusal"}, "refused"),
+        ("google", {"candidates": [{"finishReason": "RECITATION"}]}, "filtered"),
+        ("google", {"promptFeedback": {"blockReason": "SAFETY"}}, "filtered"),
+        ("bedrock", {**bedrock("", False), "stopReason": "guardrail_intervened"}, "filtered"),
+        (RESPONSES, {"status": "completed", "output": [REFUSAL]}, "refused"),
+        (RESPONSES, WITHHELD, "filtered"),
+    ],
+    indirect=["backend"],
+)
+def test_filters_and_refusals_are_told_apart(backend, server, reply, reason):
+    assert ask(backend, server, reply).finish_reason == reason
+    assert len(server.bodies) == 1
+
+
+BROKEN = {
+    "anthropic": {"content": None, "stop_reason": None},
+    "google": {"candidates": [{"finishReason": "OTHER"}]},
+    "bedrock": {**bedrock("x", False), "stopReason": "malformed_model_output"},
+    "ollama": {"message": {"role": "assistant"}, "done": False},
+    RESPONSES: {"status": "failed", "error": {"code": "server_error"}},
+}
+
+
+def test_a_broken_reply_is_retried_and_is_never_an_answer(backend, server):
+    for reply in (BROKEN[backend], {}, b'{"text": "\xff'):
+        server.bodies.clear()
+        with pytest.raises(HarnessError):
+            ask(backend, server, reply)
+        assert len(server.bodies) == 3
+
+
+USAGES = {
+    "anthropic": {
+        "input_tokens": 4,
+        "cache_read_input_tokens": 6,
+        "output_tokens_details": {"thinking_tokens": 2},
+    },
+    "google": {"promptTokenCount": 10, "cachedContentTokenCount": 6, "thoughtsTokenCount": 2},
+    "bedrock": {"inputTokens": 4, "cacheReadInputTokens": 6},
+    RESPONSES: {
+        "input_tokens": 10,
+        "input_tokens_details": {"cached_tokens": 6},
+        "output_tokens_details": {"reasoning_tokens": 2},
+    },
+}
+
+
+@pytest.mark.parametrize("backend", USAGES, indirect=True)
+def test_cached_tokens_are_a_part_of_the_prompts(backend, server):
+    usage = {"usageMetadata" if backend == "google" else "usage": USAGES[backend]}
+    answer = ask(backend, server, REPLIES[backend]("x", False) | usage)
+    assert (answer.prompt_tokens, answer.cached_tokens) == (10, 6)
+    assert answer.reasoning_tokens == (None if backend == "bedrock" else 2)
+    assert answer.seconds is not None
+
+
+@pytest.mark.parametrize("backend", ["google"], indirect=True)
+def test_gemini_gives_its_wait_in_the_body(server, run, monkeypatch):
+    waits, model = [], server.reply
+    monkeypatch.setattr(
+        "evalharness.decoding.remote._pause", lambda _, error: waits.append(error.retry_after) or 0
+    )
+    faults = iter([(429, {"error": {"code": 429, "details": [{"retryDelay": "53.5s"}]}})])
+    server.reply = lambda body: next(faults, None) or model(body)
+    samples_file(run())
+    assert waits == [53.5]
+
+
+@pytest.mark.parametrize("backend", ["ollama"], indirect=True)
+def test_ollama_gets_no_penalty_and_one_context_that_holds_every_answer(server, run):
+    samples_file(run("--protocol", "reasoning", "--id-range", 0, 3))
+    sent = [body["options"] for body in server.bodies]
+    assert [(options["presence_penalty"], options["num_ctx"]) for options in sent] == [
+        (0, 32768 + 4096)
+    ] * 3
 
 
 @pytest.mark.parametrize("backend", ["ollama"], indirect=True)

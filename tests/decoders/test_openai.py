@@ -10,7 +10,7 @@ import pytest
 
 from evalharness.benchmark.loading import load_benchmark
 from tests.core.test_evaluate import evaluate
-from tests.decoders.loopback import DROP, serving
+from tests.decoders.loopback import DROP, serving, skip_probe
 from tests.generating import BASE_MODEL, codegen, need_transformers, raw_rows, rows, samples_file
 
 KEY = "sk-test-0123456789"
@@ -25,6 +25,7 @@ def no_account(monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
     monkeypatch.setattr("evalharness.decoding.remote.FIRST_PAUSE", 0.001)
+    skip_probe(monkeypatch)
 
 
 @pytest.fixture
@@ -90,7 +91,7 @@ def test_a_passing_fault_is_retried(server, run):
 
 @pytest.mark.parametrize(
     ("status", "exit_code", "calls"),
-    [(401, 2, 1), (404, 2, 1), (400, 2, 1), (500, 1, 9), (200, 1, 3)],
+    [(401, 2, 1), (404, 2, 1), (400, 2, 1), (500, 1, 9), (200, 1, 9)],
 )
 def test_a_failure_stores_nothing_and_never_shows_the_key(
     server, run, tmp_path, monkeypatch, status, exit_code, calls

@@ -1,4 +1,4 @@
-"""Real servers other than vLLM's. scripts/test-engines installs them and runs these."""
+"""Real servers. scripts/test-engines installs them. test_vllm.py has vLLM's other routes."""
 
 import os
 import shutil
@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.decoders.conformance import Conformance
+from tests.decoders.conformance import Conformance, check_tool_round_trip
 from tests.decoders.gguf_writer import write_gguf
 from tests.decoders.servers import running
+from tests.decoders.test_vllm import served  # noqa: F401 (a fixture)
 from tests.generating import CHAT_MODEL, codegen, raw_rows, samples_file
 
 pytestmark = pytest.mark.slow
@@ -36,6 +37,16 @@ class TestTransformersServe(Conformance):
     @classmethod
     def options(cls, transformers_serve, request):
         return [*transformers_serve, *request.param]
+
+
+class TestVllmResponses(Conformance):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def options(cls, served):  # noqa: F811
+        return [*served, "--backend", "openai-responses", "--model", CHAT_MODEL]
+
+    def test_a_tool_call_makes_the_round_trip(self, options, tmp_path):
+        check_tool_round_trip(tmp_path, *options)
 
 
 @pytest.fixture(scope="module")
