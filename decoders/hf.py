@@ -2,16 +2,23 @@
 
 import gc
 import logging
-from collections.abc import Iterator, Sequence
-from typing import Any
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from evalharness.decoding.checkpoints import adapter_folder
+from evalharness.decoding.checkpoints import adapter_folder, longrope_switch
 from evalharness.decoding.decoder import Decoder
-from evalharness.decoding.records import Answer, ModelSettings
+from evalharness.decoding.records import LENGTH, Answer, ModelSettings
 from evalharness.errors import HarnessError, InputError
 from evalharness.prompting.records import Request
 from evalharness.prompting.tokenizer import Tokenizer, load_tokenizer
 from evalharness.support.extras import require_extra
+
+from .hf_architectures import runs_in_batches
+
+if TYPE_CHECKING:
+    from .hf_sampling import Sampler
 
 logger = logging.getLogger("evalharness.decoders.hf")
 
@@ -56,30 +63,53 @@ class TransformersDecoder(Decoder):
     @classmethod
     def load_tokenizer(cls, settings: ModelSettings) -> Tokenizer:
         require_extra("hf", "transformers")
-        options = {k: v for k, v in settings.engine_args.items() if k in HUB_OPTIONS}
         return load_tokenizer(
-            settings.model, settings.trust_remote_code, settings.tokenizer, **options
+            settings.model, settings.trust_remote_code, settings.tokenizer, **_hub_options(settings)
         )
 
     def generate(self, requests: Sequence[Request]) -> Iterator[Answer]:
+        from .hf_generate import generate_alone
+        from .hf_sampling import Sampler
+
         self._prepare_model()
         for sampling in dict.fromkeys(request.sampling for request in requests):
-            yield from self._decode([r for r in requests if r.sampling == sampling])
+            sampler = Sampler(self._model, self.tokenizer, sampling, self.settings.vocabulary_mask)
+            waiting = {(r.task_id, r.index): r for r in requests if r.sampling == sampling}
+            for answer in self._decode(sampler, self._for_batches(waiting.values())):
+                key = answer.task_id, answer.index
+                limit = waiting[key].max_new_tokens
+                if answer.finish_reason != LENGTH or answer.completion_tokens == limit:
+                    del waiting[key]
+                    yield answer
+            for request in waiting.values():
+                yield generate_alone(self._model, sampler, request)
 
-    def _decode(self, requests: Sequence[Request]) -> Iterator[Answer]:
+    def _for_batches(self, requests: Iterable[Request]) -> list[Request]:
+        """LongRoPE rescales a whole batch once one row is long, so rows leave before that."""
+        if not runs_in_batches(self._model):
+            return []
+        switch = longrope_switch(self._model.config.to_dict()) or sys.maxsize
+        return [
+            replace(request, max_new_tokens=min(request.max_new_tokens, room))
+            for request in requests
+            if (room := switch - len(request.token_ids)) > 0
+        ]
+
+    def _decode(self, sampler: "Sampler", requests: Sequence[Request]) -> Iterator[Answer]:
         """After running out of memory, the unfinished ones start again in smaller batches."""
         import torch
 
         from .hf_loop import decode_all
         from .hf_memory import fitting_batch_size, is_out_of_memory
 
+        if not requests:
+            return
         tokens = max(len(request.token_ids) + request.max_new_tokens for request in requests)
         size = self.settings.batch_size or fitting_batch_size(self._model, tokens)
         waiting = {(request.task_id, request.index): request for request in requests}
         while waiting:
             try:
-                rest, masks = [*waiting.values()], self.settings.vocabulary_mask
-                for answer in decode_all(self._model, self.tokenizer, rest, size, masks):
+                for answer in decode_all(self._model, sampler, [*waiting.values()], size):
                     del waiting[answer.task_id, answer.index]
                     yield answer
             except (MemoryError, RuntimeError) as error:
@@ -111,7 +141,6 @@ class TransformersDecoder(Decoder):
 
     def _load_model(self) -> Any:
         import torch
-        from transformers import AutoModelForCausalLM
 
         settings = self.settings
         has_gpu = torch.cuda.is_available() or torch.backends.mps.is_available()
@@ -122,7 +151,7 @@ class TransformersDecoder(Decoder):
             **settings.engine_args,
         }
         try:
-            loaded: Any = AutoModelForCausalLM.from_pretrained(
+            loaded = _auto_class(settings).from_pretrained(
                 settings.model, output_loading_info=True, **arguments
             )
         except (OSError, TypeError, ValueError) as error:
@@ -134,7 +163,35 @@ class TransformersDecoder(Decoder):
                 f"The checkpoint {settings.model!r} lacks {len(missing)} of the model's weights, "
                 f"such as {missing[0]}."
             )
+        if not runs_in_batches(model):
+            logger.warning(
+                "Batches are not known to give the right answers on %s, so it writes one answer "
+                "at a time. --backend vllm or --dp may be faster.",
+                type(model).__name__,
+            )
         return model
+
+
+def _hub_options(settings: ModelSettings) -> dict[str, Any]:
+    return {name: value for name, value in settings.engine_args.items() if name in HUB_OPTIONS}
+
+
+def _auto_class(settings: ModelSettings) -> Any:
+    """Some models that write text are filed only under those that also read images."""
+    import transformers
+    from transformers.models.auto import modeling_auto as known
+
+    config, _ = transformers.PretrainedConfig.get_config_dict(
+        settings.model, **_hub_options(settings)
+    )
+    kind = config.get("model_type")
+    is_causal = kind in known.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    if "AutoModelForCausalLM" not in config.get("auto_map", {}):
+        if kind in known.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES and not is_causal:
+            return transformers.AutoModelForImageTextToText
+        if config.get("is_encoder_decoder"):
+            return transformers.AutoModelForSeq2SeqLM
+    return transformers.AutoModelForCausalLM
 
 
 def _leaves_model_alone(adapter: str) -> bool:

@@ -6,8 +6,6 @@ from typing import Any
 
 import torch
 
-from evalharness.errors import InputError
-
 from .hf_cache import can_join, join_caches, stack_right
 
 CACHE_NAMES = ("cache", "past_key_values", "cache_params")  # transformers 5 has had all three
@@ -19,12 +17,7 @@ class Batch:
     def __init__(self, model: Any, prompts: Sequence[Sequence[int]]) -> None:
         self._model = model
         self._parameters = inspect.signature(model.forward).parameters
-        self._cache_name = next((name for name in CACHE_NAMES if name in self._parameters), "")
-        if not self._cache_name:
-            raise InputError(
-                f"The hf back end cannot run {type(model).__name__}, "
-                "which does not use transformers' cache."
-            )
+        self._cache_name = next(name for name in CACHE_NAMES if name in self._parameters)
         # A model without attention (Mamba) is done with the padding after the prompt, and would
         # misread a mask that is longer than its input.
         self._attends = hasattr(model.config.get_text_config(), "num_attention_heads")

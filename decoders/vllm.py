@@ -3,13 +3,15 @@
 import json
 import logging
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from importlib.util import find_spec
 from itertools import count
 from typing import Any
 
-from evalharness.decoding.checkpoints import adapter_folder
+from evalharness.decoding.checkpoints import adapter_folder, longrope_switch
 from evalharness.decoding.decoder import Decoder
 from evalharness.decoding.records import LENGTH, STOP, Answer, ModelSettings
 from evalharness.decoding.tool_calls import Parsed, Parser
@@ -28,12 +30,14 @@ ENVIRONMENT = {
     # A forked engine would inherit our threads' locks and our open files.
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
 }
+OLDEST_PYTHON = (3, 11)
 SHORTEST_CONTEXT = 2048
 FEEDBACK_TOKENS = 1024
 TOOL_PARSER = "tool_call_parser"
 USUAL_PARSERS = ("hermes", "llama3_json", "mistral", "pythonic", "qwen3_coder")
 MOST_BIASED_IDS = 1024  # vLLM's limit
 MOST_REDRAWS = 100
+PROBE_TOKENS = 8  # under a block of the prefix cache, whose reuse would change the rounding
 LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
 
@@ -95,7 +99,17 @@ class VllmDecoder(Decoder):
             os.environ.setdefault(name, value)
         self._llm: Any = None
         self._loras: dict[str | None, Any] = {}
+        self._checked_adapters: set[str] = set()
         self._names = map(str, count())
+
+    @classmethod
+    def check_installed(cls) -> None:
+        if sys.version_info < OLDEST_PYTHON and not find_spec("vllm"):
+            raise InputError(
+                "vLLM needs Python 3.11 or later. On this Python, use --backend hf, or a vLLM "
+                "server with --backend openai --base-url URL."
+            )
+        super().check_installed()
 
     @classmethod
     def load_tokenizer(cls, settings: ModelSettings) -> Tokenizer:
@@ -140,12 +154,37 @@ class VllmDecoder(Decoder):
 
     def generate(self, requests: Sequence[Request]) -> Iterator[Answer]:
         self._sampling_parameters(Leg(requests[0]))  # a bad value should not cost the start
-        needed = max(len(request.token_ids) + request.max_new_tokens for request in requests)
+        switch = self._longest_unscaled
+        if short := [request for request in requests if _length(request) <= switch]:
+            yield from self._decode(short, switch)
+        if long := [request for request in requests if _length(request) > switch]:
+            yield from self._decode(long, sys.maxsize)
+
+    @cached_property
+    def _longest_unscaled(self) -> int:
+        """An engine with more room than this rescales a LongRoPE model for every request, so an
+        answer would depend on the longest of the others.
+        """
+        from transformers import PretrainedConfig
+
+        arguments = self.settings.engine_args
+        if "max_model_len" in arguments:
+            return sys.maxsize
+        config, _ = PretrainedConfig.get_config_dict(
+            self.settings.model, revision=arguments.get("revision")
+        )
+        overrides = arguments.get("hf_overrides")
+        config |= overrides if isinstance(overrides, dict) else {}
+        return longrope_switch(config) or sys.maxsize
+
+    def _decode(self, requests: Sequence[Request], most_room: int) -> Iterator[Answer]:
+        needed = max(map(_length, requests))
         room = self._llm.llm_engine.model_config.max_model_len if self._llm else 0
-        if room < needed or self.settings.adapter not in self._loras:
+        if not needed <= room <= most_room or self.settings.adapter not in self._loras:
             self.close()
             turn = max(request.max_new_tokens for request in requests) + FEEDBACK_TOKENS
-            self._start_engine(needed, (self.settings.max_turns - 1) * turn)
+            self._start_engine(needed, (self.settings.max_turns - 1) * turn, most_room)
+        self._check_adapter(requests[0])
         engine = self._llm.llm_engine
         rows = engine.model_config.get_vocab_size() if self.settings.vocabulary_mask else 0
         unknown = frozenset(self.tokenizer.unknown_ids(rows))
@@ -167,12 +206,39 @@ class VllmDecoder(Decoder):
             self._llm.llm_engine.engine_core.shutdown()
             self._llm = None
 
+    def _check_adapter(self, request: Request) -> None:
+        """vLLM skips the weights whose names it cannot place, and then runs the base model."""
+        from vllm import SamplingParams
+
+        adapter = self.settings.adapter
+        if not adapter or adapter in self._checked_adapters:
+            return
+        prompt = {"prompt_token_ids": list(request.token_ids[-PROBE_TOKENS:])}
+        greedy = SamplingParams(temperature=0, max_tokens=4, ignore_eos=True, logprobs=5)
+
+        def chances(lora: Any) -> list[float]:
+            [output] = self._llm.generate(prompt, greedy, lora_request=lora, use_tqdm=False)
+            return [token.logprob for step in output.outputs[0].logprobs for token in step.values()]
+
+        if chances(self._loras[adapter]) == chances(None):
+            raise InputError(
+                f"The adapter {adapter!r} changes nothing in the model's output. It is untrained, "
+                "or vLLM finds no layers by its weights' names. Merge it into the model, or try "
+                "--backend hf."
+            )
+        self._checked_adapters.add(adapter)
+
     def _submit(self, leg: Leg) -> tuple[str, Leg]:
+        from vllm.exceptions import VLLMClientError
+
         engine, name = self._llm.llm_engine, next(self._names)
         ids = [*leg.request.token_ids, *leg.done]
         [prompt] = engine.renderer.render_cmpl([{"prompt_token_ids": ids}])
         lora = self._loras[self.settings.adapter]
-        engine.add_request(name, prompt, self._sampling_parameters(leg), lora_request=lora)
+        try:
+            engine.add_request(name, prompt, self._sampling_parameters(leg), lora_request=lora)
+        except (ValueError, VLLMClientError) as error:  # some values are checked against the model
+            raise InputError(f"vLLM refuses the request's settings: {error}") from error
         return name, leg
 
     def _after(self, leg: Leg, completion: Any, unknown: frozenset[int]) -> Answer | Leg:
@@ -219,13 +285,14 @@ class VllmDecoder(Decoder):
         except (TypeError, ValueError, VLLMValidationError) as error:
             raise InputError(f"vLLM refuses the request's settings: {error}") from error
 
-    def _start_engine(self, needed: int, later_turns: int = 0) -> None:
+    def _start_engine(self, needed: int, later_turns: int = 0, most: int = sys.maxsize) -> None:
         from vllm import LLM
+        from vllm.exceptions import VLLMClientError
 
         settings = self.settings
         # A model's whole context often needs more memory than the GPU has, and the job needs less.
         wanted = max(SHORTEST_CONTEXT, max(needed, settings.later_tokens) + later_turns)
-        length = max(needed, min(wanted, self.tokenizer.context_length or needed))
+        length = max(needed, min(wanted, most, self.tokenizer.context_length or needed))
         chosen = {
             "tokenizer": settings.tokenizer,
             "dtype": settings.dtype,
@@ -242,7 +309,7 @@ class VllmDecoder(Decoder):
         arguments |= {k: v for k, v in settings.engine_args.items() if k != TOOL_PARSER}
         try:
             self._llm = LLM(settings.model, **arguments)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, VLLMClientError) as error:
             raise InputError(f"vLLM refuses the model or its settings: {error}") from error
 
     def _find_adapters(self) -> int:
@@ -254,10 +321,15 @@ class VllmDecoder(Decoder):
         for number, adapter in enumerate(filter(None, adapters), 1):
             try:
                 folder = adapter_folder(adapter)
-                ranks.append(json.loads((folder / "adapter_config.json").read_bytes()).get("r", 1))
+                config = json.loads((folder / "adapter_config.json").read_bytes())
+                ranks += [config.get("r", 1), *(config.get("rank_pattern") or {}).values()]
             except (InputError, ValueError):
                 if adapter == self.settings.adapter:  # another fails when its turn comes
                     raise
             else:
                 self._loras[adapter] = LoRARequest(f"adapter {number}", number, str(folder))
         return max(ranks)
+
+
+def _length(request: Request) -> int:
+    return len(request.token_ids) + request.max_new_tokens

@@ -1,9 +1,11 @@
-"""Telling one checkpoint from another without reading all of its weights."""
+"""What can be told of a checkpoint without reading all of its weights."""
 
 import hashlib
 import os
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from evalharness.decoding.records import ModelSettings
 from evalharness.errors import InputError
@@ -15,6 +17,7 @@ WEIGHT_FILES = (
     "*.gguf",
     "*config.json",
 )
+LONGROPE = ("longrope", "su")
 BLOCKS, BLOCK_SIZE = 1024, 4096
 
 
@@ -53,6 +56,17 @@ def adapter_folder(adapter: str) -> Path:
     except Exception as error:  # the hub has errors of its own
         raise InputError(f"{adapter!r} is not a LoRA adapter's folder or name: {error}") from error
     return folder
+
+
+def longrope_switch(config: Mapping[str, Any]) -> int | None:
+    """The length past which a LongRoPE model (Phi-3.5, Phi-4-mini) rescales all its positions."""
+    config = config.get("text_config") or config
+    rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
+    key = "original_max_position_embeddings"
+    for values in (rope, *rope.values()):  # they may be given for each type of layer
+        if isinstance(values, dict) and values.get("rope_type", values.get("type")) in LONGROPE:
+            return int(config.get(key) or values.get(key) or config["max_position_embeddings"])
+    return None
 
 
 def _hub_revision(settings: ModelSettings) -> str | None:

@@ -98,14 +98,17 @@ def engine_for(decoder: Decoder) -> Engine:
 def _environments(copies: int, gpus_each: int) -> list[dict[str, str]]:
     if copies == 1:
         return [{}]
-    gpus = capacity.visible_gpus()
+    # On AMD's GPUs this variable outranks CUDA's, and vLLM refuses to start if the two differ.
+    amd = os.environ.get("HIP_VISIBLE_DEVICES")
+    gpus = amd.replace(",", " ").split() if amd else capacity.visible_gpus()
+    names = ["CUDA_VISIBLE_DEVICES", *["HIP_VISIBLE_DEVICES"] * bool(amd)]
     if gpus and len(gpus) < copies * gpus_each:
         raise InputError(
             f"--dp {copies} needs {copies * gpus_each} GPUs, and {len(gpus)} can be seen."
         )
     threads = {"OMP_NUM_THREADS": str(max(1, capacity.cores() // copies))}
     return [
-        threads | {"CUDA_VISIBLE_DEVICES": ",".join(_share(gpus, number, copies))}
+        threads | dict.fromkeys(names, ",".join(_share(gpus, number, copies)))
         for number in range(copies)
     ]
 

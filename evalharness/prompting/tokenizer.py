@@ -126,6 +126,19 @@ def _with_pinned_clock(template: str) -> str:
     return "{% macro strftime_now(format) %}{{ " + filled + ' }}{% endmacro %}{{ "" }}' + template
 
 
+def _mistral_options(source: str, hub_options: Mapping[str, Any]) -> dict[str, bool]:
+    """For a `tekken.json`, transformers prefers mistral_common's tokenizer, which shows no chat
+    template. The flag gives an ordinary one, but would spoil Mistral's older tokenizers.
+    """
+    from transformers.utils.hub import cached_file
+
+    try:
+        found = cached_file(source, "tekken.json", **hub_options)
+    except OSError:
+        return {}
+    return {"fix_mistral_regex": True} if found else {}
+
+
 def load_tokenizer(
     model: str, trust_remote_code: bool = False, name: str | None = None, **hub_options: Any
 ) -> Tokenizer:
@@ -135,8 +148,12 @@ def load_tokenizer(
     try:
         # The plain dictionary, because an engine may know architectures that transformers doesn't.
         config, _ = PretrainedConfig.get_config_dict(model, **hub_options)
+        options = {} if name else hub_options
         pretrained: Any = AutoTokenizer.from_pretrained(
-            name or model, trust_remote_code=trust_remote_code, **({} if name else hub_options)
+            name or model,
+            trust_remote_code=trust_remote_code,
+            **options,
+            **_mistral_options(name or model, options),
         )
     except Exception as error:  # the hub, the file formats and the tokenizers each have their own
         raise InputError(

@@ -32,7 +32,8 @@ class Probe(Decoder):
             if self.settings.model == "hangs":
                 subprocess.Popen(["sleep", "60"])
                 time.sleep(60)
-            yield Answer("T", request.index, os.environ["CUDA_VISIBLE_DEVICES"])
+            amd = os.environ.get("HIP_VISIBLE_DEVICES")
+            yield Answer("T", request.index, os.environ["CUDA_VISIBLE_DEVICES"], reasoning=amd)
 
 
 def replicas(model="", **settings):
@@ -48,6 +49,14 @@ def test_each_copy_has_its_own_gpus_and_serves_again(monkeypatch):
             assert {answer.text for answer in answers} == {"4,5", "6,7"}
     with pytest.raises(InputError, match="needs 6 GPUs"):
         replicas(data_parallel=3, tensor_parallel=2)
+
+
+def test_amds_variable_is_shared_out_and_agrees_with_cudas(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setenv("HIP_VISIBLE_DEVICES", "2,3")
+    with replicas() as engine:
+        given = {(answer.text, answer.reasoning) for answer in engine.generate(REQUESTS)}
+    assert given == {("2", "2"), ("3", "3")}
 
 
 @pytest.mark.parametrize(

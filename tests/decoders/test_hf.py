@@ -5,6 +5,7 @@ from unittest.mock import Mock
 import pytest
 
 from evalharness.benchmark.loading import load_benchmark
+from evalharness.decoding.answering import answer_all
 from evalharness.decoding.records import ModelSettings
 from evalharness.errors import HarnessError
 from evalharness.prompting.prompts import COMMON_STOPS
@@ -12,6 +13,7 @@ from evalharness.prompting.records import Request, Sampling
 from evalharness_decoders.hf import TransformersDecoder
 from tests.decoders.conformance import TOOL_TEMPLATE, Conformance, check_tool_round_trip
 from tests.decoders.local_engine import LocalEngine
+from tests.decoders.tiny_models import build_architecture, longrope
 from tests.generating import (
     BASE_MODEL,
     CHAT_MODEL,
@@ -192,6 +194,44 @@ def test_the_batch_size_follows_the_free_memory(tiny, monkeypatch):
     model = AutoModelForCausalLM.from_pretrained(tiny)  # 512 bytes of cache per token
     monkeypatch.setattr("psutil.virtual_memory", lambda: Mock(total=1 << 40, available=10**7))
     assert [fitting_batch_size(model, tokens) for tokens in (10, 1000, 10**6)] == [64, 11, 1]
+
+
+def test_a_failed_estimate_gives_a_safe_batch_size(tiny, caplog):
+    from transformers import AutoModelForCausalLM
+
+    from evalharness_decoders.hf_memory import fitting_batch_size
+
+    model = AutoModelForCausalLM.from_pretrained(tiny)
+    model.config = Mock(get_text_config=object)  # none of the usual names
+    assert fitting_batch_size(model, 10) == 4
+    assert "--bs" in caplog.text
+
+
+@pytest.mark.parametrize("temperature", [0, 1.0])
+def test_generate_gives_the_same_samples_as_our_loop(tmp_path, monkeypatch, caplog, temperature):
+    folder = build_model(tmp_path, do_sample=True, top_k=2, num_beams=2, no_repeat_ngram_size=1)
+    sampling = Sampling(temperature=temperature, repetition_penalty=1.2)
+    requests = requests_for(decoder_for(folder), sampling=sampling, stops=("a", "Z", "("))
+    requests[1] = replace(requests[1], max_new_tokens=2, stops=())
+    requests[0] = replace(requests[0], first_tokens=(20, 21))
+    batched = set(decoder_for(folder).generate(requests))
+    assert {answer.finish_reason for answer in batched} == {"stop", "length"}
+    assert "one answer at a time" not in caplog.text
+    monkeypatch.setattr("evalharness_decoders.hf_architectures.BATCHED", ())
+    assert set(decoder_for(folder).generate(requests)) == batched
+    assert "one answer at a time" in caplog.text
+
+
+def test_longrope_answers_do_not_depend_on_the_batch(torch, tmp_path):
+    model = build_architecture(tmp_path, "phi3", **longrope(16, switch=24))
+    decoder = decoder_for(tmp_path)
+    requests = requests_for(decoder)  # they end before the switch, cross it, and start past it
+    for answer in answer_all(decoder, requests):
+        request = requests[answer.index]
+        alone = model.generate(
+            torch.tensor([request.token_ids]), max_new_tokens=request.max_new_tokens
+        )
+        assert request.text + answer.text == decoder.tokenizer.decode(alone[0].tolist())
 
 
 def test_copies_give_each_sample_once_and_the_same_as_one(tiny, tmp_path):

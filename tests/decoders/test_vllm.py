@@ -1,24 +1,32 @@
 """The same job on a real vLLM engine and a real vLLM server. scripts/test-engines runs these."""
 
+import json
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from types import MappingProxyType
+from unittest.mock import Mock
 
 import pytest
 
 from evalharness.benchmark.loading import load_benchmark
 from evalharness.benchmark.subset import Subset
 from evalharness.decoding.records import ModelSettings
+from evalharness.errors import InputError
 from evalharness.prompting.prompts import COMMON_STOPS
+from evalharness.prompting.records import Request
+from evalharness.prompting.tokenizer import load_tokenizer
 from evalharness.workflows.job import CodegenSettings, Job
 from tests.decoders.conformance import TOOL_TEMPLATE, Conformance, check_tool_round_trip
-from tests.decoders.local_engine import LocalEngine
+from tests.decoders.local_engine import LocalEngine, texts
 from tests.decoders.servers import running
-from tests.generating import BASE_MODEL, CHAT_MODEL, raw_rows
+from tests.decoders.tiny_models import build_architecture, longrope
+from tests.generating import BASE_MODEL, CHAT_MODEL, build_model, raw_rows
 
 pytestmark = [
     pytest.mark.slow,
@@ -65,6 +73,83 @@ class TestOffline(Conformance):
 class TestTokensAndWeights(LocalEngine):
     backend = "vllm"
     engine_args = MappingProxyType({"enforce_eager": True})
+
+
+def tiny_decoder(folder, **settings):
+    from evalharness_decoders.vllm import VllmDecoder
+
+    arguments = {"enforce_eager": True}
+    return VllmDecoder(ModelSettings(str(folder), engine_args=arguments, **settings))
+
+
+def test_an_adapter_that_changes_nothing_is_refused_and_any_rank_fits(tmp_path):
+    from peft import LoraConfig, get_peft_model
+    from safetensors.torch import load_file, save_file
+
+    for name, pattern in (("ranked", {"v_proj": 32}), ("misnamed", {})):
+        model = build_architecture(tmp_path / "base", "llama", head_dim=64)
+        config = LoraConfig(
+            r=4, rank_pattern=pattern, target_modules=["q_proj", "v_proj"], init_lora_weights=False
+        )
+        get_peft_model(model, config).save_pretrained(tmp_path / name)
+    file = tmp_path / "misnamed/adapter_model.safetensors"
+    save_file({k.replace(".layers", ".text.layers"): v for k, v in load_file(file).items()}, file)
+
+    ranked, misnamed = str(tmp_path / "ranked"), str(tmp_path / "misnamed")
+    requests = [Request("T", 0, token_ids=tuple(range(10, 40)), max_new_tokens=12)]
+    settings = {"later_adapters": (ranked, misnamed), "prefix_caching": True}
+    with closing(tiny_decoder(tmp_path / "base", **settings)) as decoder:
+        base = texts(decoder, requests)
+        decoder.settings = replace(decoder.settings, adapter=ranked)
+        assert texts(decoder, requests) != base
+        decoder.settings = replace(decoder.settings, adapter=misnamed)
+        with pytest.raises(InputError, match="changes nothing"):
+            texts(decoder, requests)
+        decoder.settings = replace(decoder.settings, adapter=None, extra_inputs={"logprobs": 99})
+        with pytest.raises(InputError, match="refuses the request's settings"):
+            texts(decoder, requests)
+
+
+def test_a_longrope_answer_does_not_depend_on_longer_requests(tmp_path):
+    import torch
+
+    model = build_architecture(tmp_path, "phi3", hidden_size=128, **longrope(64, switch=128))
+    short = Request("short", 0, token_ids=tuple(range(10, 40)), max_new_tokens=8)
+    long = Request("long", 0, token_ids=tuple(range(10, 80)) * 2, max_new_tokens=8)
+    with closing(tiny_decoder(tmp_path, dtype="float32", later_tokens=4000)) as decoder:
+        answers = texts(decoder, [long, short])
+        for request in (short, long):
+            ids = model.generate(torch.tensor([request.token_ids]), max_new_tokens=8)[0].tolist()
+            expected = decoder.tokenizer.answer_text(request, ids[len(request.token_ids) :])
+            assert answers[request.task_id] == expected
+
+
+def test_a_validation_error_at_the_start_is_bad_input(tmp_path, monkeypatch):
+    from vllm.exceptions import VLLMValidationError
+
+    monkeypatch.setattr("vllm.LLM", Mock(side_effect=VLLMValidationError("no such value")))
+    with pytest.raises(InputError, match="no such value"):
+        texts(tiny_decoder(build_model(tmp_path)), [Request("T", 0, token_ids=(7,))])
+
+
+@pytest.mark.parametrize("converted", [False, True])
+def test_a_mistral_checkpoint_keeps_its_chat_template_beside_mistral_common(tmp_path, converted):
+    import mistral_common
+    from mistral_common.tokens.tokenizers.tekken import Tekkenizer
+
+    tekken = Path(mistral_common.__file__).parent / "data/tekken_240911.json"
+    shutil.copy(tekken, tmp_path / "tekken.json")
+    config = {"model_type": "mistral", "transformers_version": "4.50.0"}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "chat_template.jinja").write_text("[INST]{{ messages[0].content }}[/INST]")
+    if converted:
+        load_tokenizer(str(tmp_path)).pretrained.save_pretrained(tmp_path)
+    tokenizer = load_tokenizer(str(tmp_path))
+    assert tokenizer.chat_template.startswith("[INST]")
+    assert tokenizer.stop_ids(["</s>"]) == {2}
+    code = "def isOK(x):\n    return x['The'] > 1234\n"
+    expected = Tekkenizer.from_file(tekken).encode(code, bos=False, eos=False)
+    assert list(tokenizer.encode(code, templated=True)) == expected
 
 
 def test_a_tool_call_makes_the_round_trip_offline(tmp_path):

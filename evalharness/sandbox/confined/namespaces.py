@@ -1,5 +1,6 @@
 """A private view of the machine: a read-only root that holds only the libraries, and no network."""
 
+import errno
 import os
 import re
 import signal
@@ -92,13 +93,20 @@ def become_own_users(other_namespaces: int) -> None:
     """The same user, in a user namespace of its own, which lets it make the others."""
     user, group = os.geteuid(), os.getegid()
     call("unshare", NEW_USERS | other_namespaces)
-    Path("/proc/self/setgroups").write_text("deny")
+    if (setgroups := Path("/proc/self/setgroups")).exists():  # older gVisor has none
+        setgroups.write_text("deny")
     Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
     Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
 
 
 def mount_scratch(size: int, files: int) -> None:
-    _mount("tmpfs", SCRATCH, NO_SUID | NO_DEVICES, "tmpfs", f"size={size},nr_inodes={files}")
+    try:
+        _mount("tmpfs", SCRATCH, NO_SUID | NO_DEVICES, "tmpfs", f"size={size},nr_inodes={files}")
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+        # Older gVisor can cap only the bytes.
+        _mount("tmpfs", SCRATCH, NO_SUID | NO_DEVICES, "tmpfs", f"size={size}")
 
 
 def unmount_scratch() -> None:

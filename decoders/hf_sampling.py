@@ -1,0 +1,110 @@
+"""How the `hf` back end chooses each token, and where an answer ends."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+
+from evalharness.decoding.records import LENGTH, STOP, Answer
+from evalharness.errors import HarnessError
+from evalharness.prompting.records import Request, Sampling
+from evalharness.prompting.tokenizer import Tokenizer
+
+
+class Sampler:
+    def __init__(self, model: Any, tokenizer: Tokenizer, sampling: Sampling, masks: bool) -> None:
+        configured = model.generation_config.eos_token_id  # none, one or a list
+        self._end_ids = {tokenizer.pretrained.eos_token_id}
+        self._end_ids.update(configured if isinstance(configured, list) else [configured])
+        self._device = model.device
+        self._tokenizer = tokenizer
+        self._is_greedy = sampling.temperature == 0
+        self._processors = logits_processors(sampling)
+        self._masked: list[int] | None = None if masks else []
+
+    def start(self, request: Request) -> "Row":
+        return Row(request, self._tokenizer, self._end_ids, self._device)
+
+    def choose(
+        self, rows: Sequence["Row"], history: torch.Tensor, logits: torch.Tensor
+    ) -> torch.Tensor:
+        """The next token of each row."""
+        if self._masked is None:  # only the logits say for certain how many ids the model has
+            self._masked = self._tokenizer.unknown_ids(logits.shape[1])
+        logits[:, self._masked] = -math.inf
+        for row, own in zip(rows, logits, strict=True):
+            row.restrict(own)
+        scores: torch.Tensor = self._processors(history, logits)
+        if scores.max().isnan():
+            raise HarnessError("The model's output is not a number. Try another --dtype.")
+        if self._is_greedy:
+            return scores.argmax(dim=-1)
+        chances = scores.softmax(dim=-1)
+        return torch.cat([row.draw(own) for row, own in zip(rows, chances, strict=True)])
+
+
+def logits_processors(sampling: Sampling) -> Any:
+    """In vLLM's order, so that both engines sample from the same distribution."""
+    steps: list[Any] = []
+    if sampling.repetition_penalty != 1:
+        penalty = float(sampling.repetition_penalty)
+        steps.append(transformers.RepetitionPenaltyLogitsProcessor(penalty))
+    if sampling.temperature > 0:
+        steps.append(transformers.TemperatureLogitsWarper(float(sampling.temperature)))
+        if sampling.min_p > 0:
+            steps.append(transformers.MinPLogitsWarper(sampling.min_p))
+        if sampling.top_k > 0:
+            steps.append(transformers.TopKLogitsWarper(sampling.top_k))
+        if sampling.top_p < 1:
+            steps.append(transformers.TopPLogitsWarper(sampling.top_p))
+    return transformers.LogitsProcessorList(steps)
+
+
+class Row:
+    """One answer in the making."""
+
+    def __init__(
+        self, request: Request, tokenizer: Tokenizer, end_ids: set[int], device: torch.device
+    ) -> None:
+        self._request = request
+        self._tokenizer = tokenizer
+        self._end_ids = end_ids | tokenizer.stop_ids(request.stops)
+        self._generator = torch.Generator(device).manual_seed(request.seed)
+        self._new_ids: list[int] = []
+        # A token is at least a byte, so this many tokens hold any stop that has just ended.
+        self._window = 1 + max((len(stop.encode()) for stop in request.stops), default=0)
+
+    def restrict(self, logits: torch.Tensor) -> None:
+        if not self._new_ids and (allowed := list(self._request.first_tokens)):
+            kept = logits[allowed]
+            logits.fill_(-math.inf)[allowed] = kept
+
+    def draw(self, chances: torch.Tensor) -> torch.Tensor:
+        return torch.multinomial(chances, 1, generator=self._generator)
+
+    def add(self, token: int) -> Answer | None:
+        """Give the answer if this token ends it."""
+        self._new_ids.append(token)
+        if token in self._end_ids:
+            return self._answer(self._new_ids[:-1], STOP)
+        tail = self._tokenizer.decode(self._new_ids[-self._window :])
+        if any(stop in tail for stop in self._request.stops):
+            answer = self._answer(self._new_ids, STOP)
+            if any(stop in answer.text for stop in self._request.stops):  # not in the healed text
+                return answer
+        if len(self._new_ids) >= self._request.max_new_tokens:
+            return self._answer(self._new_ids, LENGTH)
+        return None
+
+    def _answer(self, text_ids: Sequence[int], finish_reason: str) -> Answer:
+        request = self._request
+        return Answer(
+            request.task_id,
+            request.index,
+            self._tokenizer.answer_text(request, text_ids),
+            finish_reason=finish_reason,
+            prompt_tokens=len(request.token_ids),
+            completion_tokens=len(self._new_ids),
+        )
