@@ -126,4 +126,4 @@ def _tool_call(call: dict[str, Any]) -> ToolCall:
 
 
 def _turn(message: Message) -> Message:
-    return {k: v for k, v in message.items() if k != "replay"} | message.get("replay", {})
+    return {**{k: v for k, v in message.items() if k != "replay"}, **message.get("replay", {})}

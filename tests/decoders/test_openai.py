@@ -278,7 +278,7 @@ def test_reasoning_is_stored_apart(server, run, tmp_path, opener, text, finish, 
         assert "cut off in its reasoning" in program["extraction_problem"]
         summary = evaluate(path).stdout
         assert "Cut off by the token limit: 1 of 1" in summary
-        assert "1 no code" in summary
+        assert "1 cut off" in summary
 
 
 def test_the_run_record_has_the_server_and_no_secret(server, run):
