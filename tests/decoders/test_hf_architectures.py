@@ -12,7 +12,16 @@ from tests.decoders.tiny_models import build_architecture
 pytestmark = pytest.mark.slow
 
 # Our loop crashes on these, or gives other answers in batches.
-ALONE = ["deepseek_v32", "glm_moe_dsa", "minimax", "openai-gpt", "recurrent_gemma", "rwkv", "t5"]
+ALONE = [
+    "deepseek_v32",
+    "glm_moe_dsa",
+    "llama4_text",
+    "minimax",
+    "openai-gpt",
+    "recurrent_gemma",
+    "rwkv",
+    "t5",
+]
 AUTO_CLASSES = {"mistral3": "AutoModelForImageTextToText", "t5": "AutoModelForSeq2SeqLM"}
 
 

@@ -45,7 +45,7 @@ PARTICULAR = {
             "original_max_position_embeddings": 8,
         }
     },
-    "t5": {"decoder_start_token_id": 0},
+    "t5": {"decoder_start_token_id": 0, "initializer_factor": 5.0},
 }
 
 
