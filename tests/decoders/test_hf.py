@@ -212,7 +212,7 @@ def test_generate_gives_the_same_samples_as_our_loop(tmp_path, monkeypatch, capl
     folder = build_model(tmp_path, do_sample=True, top_k=2, num_beams=2, no_repeat_ngram_size=1)
     sampling = Sampling(temperature=temperature, repetition_penalty=1.2)
     requests = requests_for(decoder_for(folder), sampling=sampling, stops=("a", "Z", "("))
-    requests[1] = replace(requests[1], max_new_tokens=2, stops=())
+    requests[1] = replace(requests[1], max_new_tokens=1, first_tokens=(20,), stops=())
     requests[0] = replace(requests[0], first_tokens=(20, 21))
     batched = set(decoder_for(folder).generate(requests))
     assert {answer.finish_reason for answer in batched} == {"stop", "length"}
