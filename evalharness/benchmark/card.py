@@ -87,6 +87,7 @@ class Card(Table):
     format_version: int = FORMAT_VERSION
     name: Annotated[str, Field(pattern=r"^\w[\w .+-]*$")]
     extends: str = ""
+    language: str = "python"
     libraries: list[Annotated[str, Field(pattern=r"^\w[\w.-]*$")]] | None = None
     common_imports: list[str] = []
     source: Source = Source()

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 
 from evalharness.benchmark.card import Card
-from evalharness.benchmark.records import BASE, PLUS, Assertions, Task
+from evalharness.benchmark.records import BASE, PLUS, Task
 
 logger = logging.getLogger(__name__)
 
@@ -21,6 +21,8 @@ def refuse_inherited_keys(card: Card) -> None:
         "extra_tests": extra.model_fields_set - COMPARING - {"literal_inputs"} if extra else set(),
         "prompting": card.prompting.model_fields_set & {"example", "example_ids"},
     }
+    if "language" in card.model_fields_set:
+        raise card.error("language", f"it cannot go with extends, since {card.extends} decides that.")
     for table, keys in unusable.items():
         if keys:
             problem = f"it cannot go with extends, since {card.extends} decides that."
@@ -45,7 +47,7 @@ def warn_of_idle_keys(card: Card, tasks: Iterable[Task]) -> None:
         if not columns:
             continue
         keys = columns.model_fields_set
-        is_code = {isinstance(t.suites[suite], Assertions) for t in usable if suite in t.suites}
+        is_code = {bool(t.suites[suite].sources) for t in usable if suite in t.suites}
         if is_code == {True}:
             warn(table, keys - {"code", "setup", "same_process", "io"}, "all rows have test code")
         if is_code == {False}:

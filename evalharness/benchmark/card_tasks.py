@@ -9,13 +9,15 @@ from typing import Any
 
 from evalharness.benchmark.card import Card, Filter, TestColumns
 from evalharness.benchmark.card_keys import COMPARING, refuse_inherited_keys, warn_of_idle_keys
-from evalharness.benchmark.card_tests import AS_JSON, literal_inputs, with_tests
+from evalharness.benchmark.card_tests import literal_inputs, with_tests
+from evalharness.benchmark.io_tests import with_tolerance
 from evalharness.benchmark.cells import MissingColumn, RowProblem, cell
 from evalharness.benchmark.exact_checkers import SAME_NUMBERS, SAME_VALUE
 from evalharness.benchmark.records import (
     BASE,
     NO_TESTS,
     PLUS,
+    PYTHON,
     Benchmark,
     Calls,
     Streams,
@@ -23,6 +25,7 @@ from evalharness.benchmark.records import (
     Tests,
 )
 from evalharness.benchmark.rows import Row, file_rows, hub_rows, users_file
+from evalharness.support.quiet import huge_integers
 
 PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^\W\d][\w -]*)\}")
 
@@ -30,13 +33,13 @@ PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^\W\d][\w -]*)\}")
 def build_benchmark(card: Card) -> Benchmark:
     if not (card.task.prompt or card.task.question):
         raise card.error("task", "give a prompt (code to complete) or a question.")
-    rows = list(enumerate(_rows(card)))
-    examples = _examples(card, rows)
+    rows = list(enumerate(card_rows(card)))
+    examples = shown_examples(card, rows)
     tasks: dict[str, Task] = {}
     for number, row in rows:
         try:
             if all(keeps(rule, row) for rule in card.filter):
-                task = _task(card, row, number, examples)
+                task = row_task(card, row, number, examples)
                 if tasks.setdefault(task.task_id, task) is not task:
                     raise RowProblem(f"task.id: {task.task_id!r} is an earlier row's id too")
         except RowProblem as problem:
@@ -44,7 +47,7 @@ def build_benchmark(card: Card) -> Benchmark:
     if tasks and all(task.problem for task in tasks.values()):
         raise card.error("row 1", f"{next(iter(tasks.values())).problem}.")
     absent = max(0, (card.source.rows or 0) - len(rows))
-    return _finished(card, Benchmark(card.name, "", tasks, absent_tasks=absent))
+    return finished(card, Benchmark(card.name, "", tasks, absent_tasks=absent))
 
 
 def extend_benchmark(card: Card, parent: Benchmark) -> Benchmark:
@@ -56,7 +59,7 @@ def extend_benchmark(card: Card, parent: Benchmark) -> Benchmark:
         }
     else:
         tasks = dict(parent.tasks)
-    for number, row in enumerate(_rows(card) if card.extra_tests else [], 1):
+    for number, row in enumerate(card_rows(card) if card.extra_tests else [], 1):
         assert card.extra_tests
         try:
             task = tasks.get(task_id := _fill(card.task.id or "{task_id}", row, number, "task.id"))
@@ -77,7 +80,7 @@ def extend_benchmark(card: Card, parent: Benchmark) -> Benchmark:
         tasks = _compared_anew(card, "extra_tests", card.extra_tests, tasks, (PLUS,))
     if parent.official and (card.extra_tests or card.tests.model_fields_set):
         parent = replace(parent, official=replace(parent.official, has_its_tests=False))
-    return _finished(card, replace(parent, name=card.name, tasks=tasks))
+    return finished(card, replace(parent, name=card.name, tasks=tasks))
 
 
 def _compared_anew(
@@ -94,13 +97,14 @@ def _compared_anew(
         raise card.error(f"{table}.checker", f"{error}.") from error
     if columns.checker and "def check(" not in columns.checker:
         raise card.error(f"{table}.checker", "it must define check(args, actual, expected).")
-    tolerant = {SAME_NUMBERS: None, SAME_VALUE: AS_JSON.format(wrapped=False)}
 
     def changed(name: str, tests: Tests) -> Tests:
         if name not in suites or not isinstance(tests, Calls | Streams):
             return tests
         if "tolerance" in keys:
-            checker = tolerant.get(tests.checker or "", tests.checker)
+            checker = None if tests.checker in (SAME_NUMBERS, SAME_VALUE) else tests.checker
+            if isinstance(tests, Calls):
+                checker = with_tolerance(checker, columns.tolerance, tests.outputs is not None)
             tests = replace(tests, atol=columns.tolerance, checker=checker)
         return replace(tests, checker=columns.checker or None) if "checker" in keys else tests
 
@@ -125,7 +129,8 @@ def keeps(rule: Filter, row: Row) -> bool:
 def digest_of(tasks: dict[str, Task]) -> str:
     checksum = hashlib.md5(usedforsecurity=False)
     for task in tasks.values():
-        checksum.update(ascii(replace(task, find_answer=None)).encode())
+        with huge_integers():
+            checksum.update(ascii(replace(task, find_answer=None)).encode())
     return checksum.hexdigest()
 
 
@@ -136,7 +141,7 @@ def _like(bound: Any, value: Any) -> Any:
     return str(value) if isinstance(bound, str) else float(value)
 
 
-def _finished(card: Card, benchmark: Benchmark) -> Benchmark:
+def finished(card: Card, benchmark: Benchmark) -> Benchmark:
     if not benchmark.tasks:
         raise card.error("filter" if card.filter else "source", "no row is left.")
     warn_of_idle_keys(card, benchmark.tasks.values())
@@ -158,7 +163,7 @@ def _finished(card: Card, benchmark: Benchmark) -> Benchmark:
     return benchmark.as_official(**card.official.model_dump()) if card.official else benchmark
 
 
-def _rows(card: Card) -> Iterator[Row]:
+def card_rows(card: Card) -> Iterator[Row]:
     source = card.source
     if bool(source.path) == bool(source.hub):
         raise card.error("source", "give either a path or a hub dataset.")
@@ -168,14 +173,14 @@ def _rows(card: Card) -> Iterator[Row]:
     return hub_rows(source.hub, source.file, **options)
 
 
-def _examples(card: Card, rows: list[tuple[int, Row]]) -> str:
+def shown_examples(card: Card, rows: list[tuple[int, Row]]) -> str:
     """Read from the data, whatever the filters leave out."""
     wanted, example = card.prompting.example_ids, card.prompting.example
     if bool(wanted) != bool(example) or (wanted and not card.task.question):
         raise card.error("prompting", "example, example_ids and task.question go together.")
     try:
         by_id = (
-            {_task_id(card, row, number): (row, number) for number, row in rows} if wanted else {}
+            {row_id(card, row, number): (row, number) for number, row in rows} if wanted else {}
         )
         if absent := [task_id for task_id in wanted if task_id not in by_id]:
             raise RowProblem(f"no row has the id {absent[0]!r}")
@@ -184,19 +189,20 @@ def _examples(card: Card, rows: list[tuple[int, Row]]) -> str:
         raise card.error("prompting", f"{problem}.") from problem
 
 
-def _task_id(card: Card, row: Row, number: int) -> str:
+def row_id(card: Card, row: Row, number: int) -> str:
     return _fill(card.task.id, row, number, "task.id").strip() or f"{card.name}/{number}"
 
 
-def _task(card: Card, row: Row, number: int, examples: str) -> Task:
+def row_task(card: Card, row: Row, number: int, examples: str) -> Task:
     texts = {key: _fill(text, row, number, f"task.{key}") for key, text in card.task if key != "id"}
     if not (texts["prompt"] + texts["question"]).strip():
         raise RowProblem("its prompt is empty")
     texts["entry_point"] = texts["entry_point"].strip()
+    texts["language"] = re.sub(r"^py(?:thon)? ?3?$", PYTHON, card.language.strip().lower())
     texts["question"] = examples + texts["question"]
     facts = {rule.column: cell(row, rule.column, "filter") for rule in card.filter}
     facts |= {k: v for k, v in row.items() if isinstance(v, int | float | date) or _is_label(v)}
-    task = Task(_task_id(card, row, number), suites={}, facts=facts, **texts)  # type: ignore[arg-type]
+    task = Task(row_id(card, row, number), suites={}, facts=facts, **texts)  # type: ignore[arg-type]
     try:
         task = with_tests(task, BASE, card.tests, "tests", row)
         if not task.suites:

@@ -9,8 +9,7 @@ from evalharness.benchmark.card import TestColumns
 from evalharness.benchmark.cells import RowProblem, cell, parsed, unpacked
 from evalharness.benchmark.contests import CONTEST_PREAMBLE, UnwrappedCalls
 from evalharness.benchmark.io_tests import (
-    FLOAT_ATOL,
-    SAME_VALUE,
+    with_tolerance,
     Pairs,
     as_lists,
     call_values,
@@ -19,22 +18,10 @@ from evalharness.benchmark.io_tests import (
     read_pairs,
     stream_texts,
 )
-from evalharness.benchmark.records import PYTHON, Calls, Streams, Task, Tests, format_for
+from evalharness.benchmark.records import FUNCTION, PYTHON, SCRIPT, AppendedTests, Calls, Streams, Task, Tests, format_for
 from evalharness.benchmark.rows import Row
 from evalharness.benchmark.test_code import assertions
 from evalharness.support.quiet import huge_integers
-
-# JSON has no tuples and only text keys. With `wrapped`, an output may also sit in a list of one,
-# as in APPS and TACO.
-AS_JSON = """
-def as_json(value):
-    if isinstance(value, dict):
-        return {{str(key): as_json(item) for key, item in value.items()}}
-    return [as_json(item) for item in value] if isinstance(value, (list, tuple)) else value
-
-def check(args, actual, expected):
-    return as_json(actual) == expected or ({wrapped} and [as_json(actual)] == expected) or None
-"""
 
 FUTURE = re.compile(r"^from __future__ .*\n", re.MULTILINE)
 
@@ -47,13 +34,15 @@ def with_tests(task: Task, suite: str, columns: TestColumns, key: str, row: Row)
     if not made:
         return task
     tests, entry_point = made
+    if task.language != PYTHON:
+        return _in_other_language(task, suite, tests)
     preamble = task.preamble
     if (tests.sources and not task.reference) or (
         entry_point.startswith("Solution.") and task.prompt not in task.reference
     ):
         preamble = preamble or _helpers_in(task.prompt)
     is_contest = isinstance(tests, Streams) or entry_point.partition(".")[0] == "Solution"
-    if is_contest and task.language == PYTHON and CONTEST_PREAMBLE not in preamble:
+    if is_contest and CONTEST_PREAMBLE not in preamble:
         futures = "".join(FUTURE.findall(preamble))  # they must come first
         preamble = futures + CONTEST_PREAMBLE + FUTURE.sub("", preamble)
     return replace(
@@ -63,6 +52,17 @@ def with_tests(task: Task, suite: str, columns: TestColumns, key: str, row: Row)
         preamble=preamble,
         answer_format=format_for(entry_point),
         needed_names=[*task.needed_names, *tests.required_names],
+    )
+
+
+def _in_other_language(task: Task, suite: str, tests: Tests) -> Task:
+    if isinstance(tests, Calls):
+        raise RowProblem(f"its tests call a function, and cannot be answered in {task.language}")
+    return replace(
+        task,
+        suites={**task.suites, suite: tests},
+        answer_format=FUNCTION if tests.sources else SCRIPT,
+        needed_names=sorted({*task.needed_names, *re.findall(r"\w+", " ".join(tests.sources))}),
     )
 
 
@@ -86,6 +86,9 @@ def _make_tests(columns: TestColumns, key: str, row: Row, task: Task) -> tuple[T
     if is_pairs(held := unpacked(code)):
         code, packed = None, held
     if texts := _texts(code or functional_code(packed) or ""):
+        if task.language != PYTHON:
+            setup = "".join(f"{text}\n" for text in _texts(read("setup") or ""))
+            return AppendedTests([setup + text for text in texts]), task.entry_point
         same = columns.same_process
         shares = same if isinstance(same, bool) else task.task_id in same
         tests = assertions(texts, "\n".join(_texts(read("setup") or "")), task, shares)
@@ -124,8 +127,7 @@ def _calls(
         raise RowProblem("calls need outputs, or task.reference and task.entry_point")
     checker, kind = _checker(columns), Calls
     if outputs is not None or columns.tolerance:
-        atol = columns.tolerance or FLOAT_ATOL
-        checker = (checker or "") + SAME_VALUE.format(atol=atol, from_json=outputs is not None)
+        checker = with_tolerance(checker, columns.tolerance, outputs is not None)
     if outputs and may_be_wrapped and all(isinstance(o, list) and len(o) == 1 for o in outputs):
         outputs, kind = [output for [output] in outputs], UnwrappedCalls
     return kind(inputs, columns.tolerance, checker, outputs=outputs)

@@ -10,7 +10,7 @@ from evalharness.benchmark.cells import UNREADABLE, RowProblem, parsed, unpacked
 from evalharness.benchmark.contests import AnyOf
 
 # JSON has no tuples and only text keys. A tolerance is for floats alone.
-SAME_VALUE = """
+CLOSE_VALUE = """
 own_check = globals().get("check")
 
 def same(actual, expected):
@@ -38,6 +38,12 @@ class Pairs(NamedTuple):
     function: str = ""
     lists_accepted: bool = False
     """Whether a list among the outputs holds the accepted texts, and not the lines of one."""
+
+
+def with_tolerance(checker: str | None, tolerance: float, from_json: bool) -> str:
+    """A checker that decides wherever that one does not, in place of any earlier tolerance."""
+    own = (checker or "").partition(CLOSE_VALUE[:30])[0]
+    return own + CLOSE_VALUE.format(atol=tolerance or FLOAT_ATOL, from_json=from_json)
 
 
 def is_pairs(value: Any) -> bool:

@@ -9,6 +9,7 @@ from evalharness.support import plugins
 from evalharness.support.quiet import no_warnings
 
 MOST_EXTENSIONS = 10
+LANG = "LANG"
 
 
 def load_benchmark(
@@ -23,8 +24,7 @@ def load_benchmark(
 def _load(name: str, variant: str | None = None, depth: int = 0) -> Benchmark:
     """An entry point is a function of the variant ("mini", "noextreme" or None)."""
     if not name.lower().endswith(".toml"):
-        benchmark: Benchmark = plugins.find(plugins.BENCHMARKS, name, "dataset").load()(variant)
-        return replace(benchmark, variant=variant)
+        return replace(_named(name, variant), variant=variant)
     # Late, since reading a card takes libraries that the other benchmarks do without.
     from evalharness.benchmark.card import read_card
     from evalharness.benchmark.card_tasks import build_benchmark, extend_benchmark
@@ -39,6 +39,22 @@ def _load(name: str, variant: str | None = None, depth: int = 0) -> Benchmark:
     is_card = card.extends.lower().endswith(".toml")
     parent = str(card.file.parent / card.extends) if is_card else card.extends
     return extend_benchmark(card, _load(parent, depth=depth + 1))
+
+
+def entry_name(name: str) -> str:
+    """An entry point whose name ends in LANG stands for one benchmark in each language."""
+    family = f"{name.lower().rpartition('-')[0]}-{LANG}"
+    points = plugins.installed(plugins.BENCHMARKS)
+    return family if family in points and name.lower() not in points else name
+
+
+def _named(name: str, variant: str | None) -> Benchmark:
+    point = plugins.find(plugins.BENCHMARKS, entry_name(name), "dataset")
+    language = [name.lower().rpartition("-")[2]] * point.name.endswith(f"-{LANG}")
+    if language == [LANG.lower()]:
+        raise InputError(f"In place of {LANG} goes a language, such as cpp or js.")
+    benchmark: Benchmark = point.load()(variant, *language)
+    return benchmark
 
 
 def refuse_variant(name: str, variant: str | None) -> None:

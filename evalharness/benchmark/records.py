@@ -121,6 +121,30 @@ class Assertions(Tests):
 
 
 @dataclass(frozen=True)
+class AppendedTests(Tests):
+    """A suite of test code in a language other than Python. Each input is added to the program."""
+
+    runner = "appended"
+    inputs: Sequence[str]
+    flags: Sequence[str] = ()
+    """For the compiler."""
+    are_known_to_check: bool = False
+    """If not, and there is no reference, they are first tried without a program."""
+
+    @property
+    def sources(self) -> Sequence[str]:
+        return self.inputs
+
+    @property
+    def is_cheatable(self) -> bool:
+        return True
+
+    @property
+    def runs_reference(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
 class Task:
     task_id: str
     prompt: str
@@ -150,6 +174,12 @@ class Task:
     """What the tests may take from the program, and so what extraction must keep."""
     problem: str = field(default="", repr=False)
     """Why no program can be judged on it, if its row shows that."""
+    closing: str = field(default="", repr=False)
+    """What follows the prompt and a completion, to make a whole program."""
+    instruction: str = field(default="", repr=False)
+    """The user's message in a chat, where a model without a chat template completes `prompt`."""
+    context: str = field(default="", repr=False)
+    """What such a model is shown before `prompt`."""
 
     @property
     def is_cheatable(self) -> bool:

@@ -18,7 +18,7 @@ def doctor() -> None:
     """
     require_posix()
     problems: list[str] = []
-    for lines in (_machine(), _benchmarks(), _backends(), _sandbox(problems)):
+    for lines in (_machine(), _benchmarks(), _backends(), _languages(), _sandbox(problems)):
         click.echo(printable("\n  ".join(lines)))
     if problems:
         raise HarnessError(" ".join(problems))
@@ -53,6 +53,19 @@ def _backends() -> Iterator[str]:
             yield f"{name}: {error}"
         else:
             yield f"{name}: installed"
+
+
+def _languages() -> Iterator[str]:
+    from evalharness.languages.language import find_language
+    from evalharness.support import plugins
+
+    yield "Languages"
+    for name in plugins.installed(plugins.LANGUAGES):
+        try:
+            state = "; ".join(find_language(name).versions.values()) or "installed"
+        except Exception as error:  # another package's language may raise anything
+            state = str(error)
+        yield f"{name}: {state}"
 
 
 def _sandbox(problems: list[str]) -> Iterator[str]:

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 
-from evalharness.benchmark.records import Task
+from evalharness.benchmark.records import PYTHON, Task
 from evalharness.languages.language import Program, find_language
 
 INSTRUCTION = (  # EvalPlus's
     "Please provide a self-contained Python script that solves the following problem "
     "in a markdown code block:"
 )
+REQUEST = "Please complete this {} code, and give the whole function in a markdown code block:"
 
 
 class AnswerFormat(ABC):
@@ -17,7 +18,10 @@ class AnswerFormat(ABC):
 
     def question(self, task: Task) -> str:
         """The user's message, in a chat whose answer is not begun for the model."""
-        return task.question or f"{INSTRUCTION}\n```{task.language}\n{task.prompt.strip()}\n```"
+        title = find_language(task.language).title
+        request = INSTRUCTION if task.language == PYTHON else REQUEST.format(title)
+        usual = f"{request}\n```{task.language}\n{task.prompt.strip()}\n```"
+        return task.question or task.instruction or usual
 
     @abstractmethod
     def extract(self, reply: str, task: Task, is_cut_off: bool) -> str:
@@ -28,6 +32,8 @@ class AnswerFormat(ABC):
 
     def empty_answer(self, task: Task) -> str:
         """One that has the right form, and does nothing."""
+        if task.language != PYTHON:
+            return find_language(task.language).closed(task.prompt)
         named = [name for tests in task.suites.values() for name in tests.required_names]
         names = {name.rpartition(".")[2] for name in [task.entry_point, *named] if name}
         return "".join(f"def {name}(*args, **kwargs): pass\n" for name in sorted(names))

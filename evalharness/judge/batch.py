@@ -96,7 +96,7 @@ class Batch:
             )
             runner = runner_for(alone, name)
             content = hashlib.sha256(pickle.dumps(runner)).hexdigest()
-            baseline_key = digest(content, self._setting)
+            baseline_key = digest(content, self._setting, runner.language.versions)
             key = digest(baseline_key, self.rules.limits, self.rules.every_test)
             cache = self._verdict_cache if self._reuse_verdicts else None
             stored = cache.load_verdicts(key) if cache else {}

@@ -26,6 +26,7 @@ class Judge:
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
         self.recipe = pool.recipe
+        self.checked_languages: set[str] = set()
 
     @cached_property
     def cache(self) -> Cache:
@@ -51,9 +52,10 @@ class Judge:
             return NO_TESTS
         tests = (source for suite in task.suites.values() for source in suite.sources)
         own_code = "\n".join([task.preamble, task.prompt, task.reference, *tests])
-        lacking = sorted(
+        language = find_language(task.language)
+        lacking = language.missing_libraries(own_code) + sorted(
             name
-            for name in find_language(task.language).imported_libraries(own_code)
+            for name in language.imported_libraries(own_code)
             if not self.recipe.python.has(name, among=rules.libraries)
         )
         return f"a library is missing ({', '.join(lacking)})" if lacking else None

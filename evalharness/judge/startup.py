@@ -1,15 +1,16 @@
 """Starting a judge that is known to work, since a broken one would score every program 0."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
-from evalharness.benchmark.records import BASE, Calls, Task
+from evalharness.benchmark.records import BASE, AppendedTests, Calls, Task
 from evalharness.errors import HarnessError
 from evalharness.failure_kinds import WRONG_ANSWER
 from evalharness.judge.judge import Judge
 from evalharness.judge.pool import Pool
+from evalharness.languages.language import find_language
 from evalharness.runners.runner import JOB_MODULES
 from evalharness.sandbox.host import choose_recipe
 from evalharness.sandbox.interpreter import Interpreter
@@ -63,3 +64,20 @@ def self_check(judge: Judge, limits: Limits) -> None:
     failure = wrong.result().failure
     if failure is None or failure.kind != WRONG_ANSWER:
         raise HarnessError(f"The judge's self-check misjudged a wrong program ({failure}).")
+
+
+def check_languages(judge: Judge, names: Iterable[str], limits: Limits) -> None:
+    """Once for each judge. A toolchain that is missing or broken is an error."""
+    for name in {*names} - judge.checked_languages:
+        language = find_language(name)
+        versions = ", ".join(language.versions.values())
+        if example := language.example:
+            batch = judge.batch(Rules(Limits(30, memory_bytes=limits.memory_bytes)))
+            suites = {BASE: AppendedTests([example.tests], are_known_to_check=True)}
+            task = Task("the self-check", "", "", "", suites, language=name)
+            pending = [batch.submit(task, example.program.replace("{}", n)) for n in "23"]
+            right, wrong = (each[BASE].result().failure for each in pending)
+            if right or not wrong:
+                outcome = f"failed a right program ({right})" if right else "passed a wrong program"
+                raise HarnessError(f"The self-check of {language.title} {outcome}, with {versions}.")
+        judge.checked_languages.add(name)

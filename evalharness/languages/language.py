@@ -1,13 +1,18 @@
 """What a language must tell us. The defaults serve one that is built and run by commands."""
 
+import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalharness.benchmark.records import Task
-from evalharness.failure_kinds import SYNTAX_ERROR
+from evalharness.errors import InputError
+from evalharness.failure_kinds import COMPILE_ERROR, EXCEPTION, MEMORY, WRONG_ANSWER
+from evalharness.languages.fences import code_blocks
+from evalharness.languages.toolchain import Tool, policy_for
 from evalharness.sandbox.policy import Command, Exit, Policy
 from evalharness.support import plugins
 from evalharness.verdicts import Failure, Rules
@@ -15,10 +20,11 @@ from evalharness.verdicts import Failure, Rules
 if TYPE_CHECKING:  # prompting and extraction work on Windows too, where there is no sandbox
     from evalharness.sandbox.sandbox import Sandbox
 
-BUILD_SECONDS = 60
 BUILD_PROCESSES = 32
-LONGEST_MESSAGE = 500
-_FENCED = re.compile(r"^[ \t]*```[ \t]*([\w+#-]*).*\n((?:(?![ \t]*```).*\n?)*)(?:[ \t]*```)?", re.M)
+LONGEST_MESSAGE = 300
+OUT_OF_MEMORY = re.compile(
+    r"bad_alloc|OutOfMemoryError|out of memory|memory allocation of|cannot allocate", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,29 @@ class Program:
     """By path. The language's `file_name` is the one to start from."""
     preamble: str = ""
     """Code that comes before that file's own."""
+    has_tests: bool = False
+    """Whether test code has been added to it. If not, it is built as a contest's judge would."""
+    flags: Sequence[str] = ()
+    """The benchmark's own, for the compiler."""
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A command may begin with a tool's name."""
+
+    files: Mapping[str, str]
+    build: Sequence[str]
+    built: Sequence[str]
+    """Glob patterns of what the run needs, once the build has made it."""
+    run: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Example:
+    """For the self-check. The program is right with `{}` replaced by 2, and wrong with 3."""
+
+    program: str
+    tests: str
 
 
 @dataclass(frozen=True)
@@ -34,6 +63,7 @@ class Run:
     output: str
     seconds: float
     failure: Failure | None = None
+
 
 
 Executable = Callable[[str | None, float], Run]
@@ -50,55 +80,132 @@ class BuildError(Exception):
 class Language:
     name: str
     file_name: str
+    """Its ending is another name for the language."""
     fence_names: Collection[str] = ()
-    """What a Markdown fence may call it, beside its name."""
+    """What else Markdown and data sets call it."""
+    tools: Sequence[Tool] = ()
     build_command: Sequence[str] = ()
     built_files: Sequence[str] = ()
-    """Glob patterns of what the build makes."""
     run_command: Sequence[str] = ()
-    toolchain = Policy()
-    """What those commands may read and run."""
+    build_seconds = 30.0
+    processes = 1
+    """How many a program may have at once."""
+    print_statement = ""
+    """Prints `{}`. It follows test code, to show that the tests reached their end."""
+    example: Example | None = None
+    failed_check = r"[Aa]ssert"
+    """A pattern for the line that a failed test prints."""
+    error = r"\b[Ee]rror\b|Exception"
+    """Likewise for a compile error, or an uncaught exception."""
+
+    @property
+    def title(self) -> str:
+        return type(self).__name__
+
+    @property
+    def names(self) -> set[str]:
+        return {self.name, self.title.lower(), Path(self.file_name).suffix[1:], *self.fence_names}
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """Raises MissingToolchain."""
+        return {tool.name: tool.version for tool in self.tools}
+
+    @cached_property
+    def toolchain(self) -> Policy:
+        """What its commands may read and run."""
+        return policy_for(self.tools, self.libraries())
+
+    def libraries(self) -> Sequence[str | Path]:
+        """Files and folders that its programs need, outside its tools' own."""
+        return ()
+
+    def missing_libraries(self, source: str) -> list[str]:
+        """Those that a task's own code needs, as far as that shows without running it."""
+        return []
+
+    def command(self, argv: Sequence[str], files: Mapping[str, bytes]) -> Command:
+        tools = {tool.name: tool.path for tool in self.tools}
+        folders = dict.fromkeys([*map(os.path.dirname, tools.values()), "/usr/bin", "/bin"])
+        environment = {"PATH": os.pathsep.join(folders), "LANG": "C.UTF-8"}
+        return Command([tools.get(argv[0], argv[0]), *argv[1:]], files, environment=environment)
+
+    def with_tests(self, program: Program, tests: str, marker: str) -> str:
+        """One source, which prints the marker once the tests have run to their end.
+
+        Raises ValueError if these tests would never run.
+        """
+        source = program.preamble + program.files[self.file_name]
+        return f"{source}\n{tests}\n{self.print_statement.replace('{}', marker)}\n"
+
+    def steps(self, program: Program) -> Steps:
+        source = program.preamble + program.files[self.file_name]
+        files = {**program.files, self.file_name: source}
+        return Steps(files, self.build_command, self.built_files, self.run_command)
 
     def build(self, sandbox: "Sandbox", program: Program, rules: Rules) -> Executable:
         """This, or the executable, raises BuildError for source that is not a program."""
-        texts = {**program.files, self.file_name: program.preamble + program.files[self.file_name]}
-        files = {path: text.encode(errors="replace") for path, text in texts.items()}
+        return self.carry_out(self.steps(program), sandbox, rules)
+
+    def carry_out(self, steps: Steps, sandbox: "Sandbox", rules: Rules) -> Executable:
+        files = {path: text.encode(errors="replace") for path, text in steps.files.items()}
         policy = replace(self.toolchain, memory_bytes=rules.limits.memory_bytes)
-        if self.build_command:
+        if steps.build:
             built = sandbox.run(
-                Command(self.build_command, files, keep=self.built_files),
-                replace(policy, cpu_seconds=BUILD_SECONDS, processes=BUILD_PROCESSES),
+                replace(self.command(steps.build, files), keep=steps.built),
+                replace(policy, cpu_seconds=self.build_seconds, processes=BUILD_PROCESSES),
             )
             if built.stopped:
-                raise BuildError(Failure.of(built.stopped, ", while building"))
+                raise BuildError(Failure.of(built.stopped, ", while compiling"))
             if built.returncode:
-                raise BuildError(Failure(SYNTAX_ERROR, _complaint(built)))
-            files |= built.files
-        policy = replace(policy, processes=max(policy.processes, rules.processes))
+                said = (built.stderr + built.stdout)[: 1 << 16].decode(errors="replace")
+                raise BuildError(Failure(COMPILE_ERROR, _line(self.error, said) or said[:300]))
+            files = dict(built.files) if steps.built else files
+        processes = max(policy.processes, self.processes, rules.processes)
+        command = replace(self.command(steps.run, files), links={})
 
         def run(stdin: str | None, seconds: float) -> Run:
             if stdin is None:
                 return Run("", 0)
-            command = Command(self.run_command, files, stdin.encode(errors="surrogatepass"))
-            ended = sandbox.run(command, replace(policy, cpu_seconds=seconds))
-            remark = f": {_complaint(ended)}" if ended.stderr and not ended.stopped else ""
-            failure = Failure.of(ended.problem, remark) if ended.problem else None
-            return Run(ended.stdout.decode(errors="replace"), ended.charged_seconds, failure)
+            given = replace(command, stdin=stdin.encode(errors="surrogatepass"))
+            ended = sandbox.run(given, replace(policy, cpu_seconds=seconds, processes=processes))
+            output = ended.stdout.decode(errors="replace")
+            return Run(output, ended.charged_seconds, self.failure_in(ended))
 
         return run
 
+    def failure_in(self, ended: Exit) -> Failure | None:
+        if ended.stopped or not ended.problem:
+            return Failure.of(ended.stopped) if ended.stopped else None
+        errors = ended.stderr[: 1 << 16].decode(errors="replace")
+        said = f"{errors}\n{ended.stdout[-(1 << 16) :].decode(errors='replace')}"
+        if line := _line(OUT_OF_MEMORY.pattern, errors):
+            return Failure(MEMORY, line)
+        if line := _line(self.failed_check, said):
+            return Failure(WRONG_ANSWER, line)
+        if line := _line(self.error, errors):
+            return Failure(EXCEPTION, line)
+        return Failure.of(ended.problem, f": {_line('', errors)}".removesuffix(": "))
+
     def find_script(self, reply: str, task: Task) -> str:
         """The whole program in a model's reply, or "" if it has none."""
-        names = {"", self.name, *self.fence_names}
-        blocks = [code for name, code in _FENCED.findall(reply) if name.lower() in names]
-        return next((code for code in reversed(blocks) if code.strip()), "")
+        blocks = code_blocks(reply, self.names)
+        whole = [block for block in blocks if re.search(r"\bmain *\(", block)]
+        return (whole or blocks or [""])[-1]
 
     def find_function(self, reply: str, task: Task, is_cut_off: bool) -> str:
         """The task's function with all that it needs, or ""."""
-        return self.find_script(reply, task)
+        blocks = code_blocks(reply, self.names)
+        header = re.search(rf"(?m)^\w.*\b{re.escape(task.entry_point)}\b", task.prompt)
+        defining = [block for block in blocks if (header[0] if header else "") in block]
+        return defining[-1] if defining else "".join(task.prompt + b for b in blocks[-1:])
+
+    def closed(self, source: str) -> str:
+        """With the closing braces that a completion may leave to its tests."""
+        return source
 
     def imported_libraries(self, source: str) -> set[str]:
-        """Those that must be installed for this source to run."""
+        """The Python modules that must be installed for this source to run."""
         return set()
 
     def syntax_key(self, source: str) -> str | None:
@@ -112,9 +219,19 @@ class Language:
 
 @cache
 def find_language(name: str) -> Language:
-    language: Language = plugins.find(plugins.LANGUAGES, name, "language").load()()
-    return language
+    """By any of its names, or as a contest site spells it: "GNU C++17", "PyPy 3"."""
+    points = plugins.installed(plugins.LANGUAGES)
+    if name in points:
+        language: Language = points[name].load()()
+        return language
+    word = re.sub(r"^(?:gnu|ms) +|[ \d.()-]*$", "", name.strip().lower())
+    for known in points:
+        if word in find_language(known).names:
+            return find_language(known)
+    raise InputError(f"Unknown language {name!r}. Choose from: {', '.join(points)}.")
 
 
-def _complaint(ended: Exit) -> str:
-    return (ended.stderr or ended.stdout)[:LONGEST_MESSAGE].decode(errors="replace").strip()
+def _line(pattern: str, text: str) -> str:
+    """The first line that has it, or the pattern's own group."""
+    found = re.search(rf"(?m)^(?=.*\S).*?(?:{pattern}).*", re.sub(r"(?m)^(.{500}).+", r"\1", text))
+    return " ".join(found[0].split())[:LONGEST_MESSAGE] if found else ""

@@ -12,6 +12,7 @@ from evalharness.benchmark.task_ids import TaskIds
 from evalharness.errors import HarnessError, InputError
 from evalharness.judge.batch import Batch, Pending
 from evalharness.judge.judge import Judge
+from evalharness.judge.startup import check_languages
 from evalharness.rewards.judges import JUDGES
 from evalharness.rewards.reading import last_program, own_task
 from evalharness.rewards.records import Grade, Item, Rubric, bad_row
@@ -45,6 +46,8 @@ class LocalGrader:
             # A training set's own tests are too many to keep on disk.
             batch = judge.batch(self._rules(rubric, benchmark, judge), cached=bool(benchmark))
             tasks = self._tasks(rubric, items, judge, batch.rules)
+            languages = (task.language for task in tasks if isinstance(task, Task))
+            check_languages(judge, languages, batch.rules.limits)
             bare = {t.task_id: replace(t, suites={}) for t in tasks if isinstance(t, Task)}
             usable = [(i, t) for i, t in zip(items, tasks, strict=True) if isinstance(t, Task)]
             programs = judge.map(last_program, [(bare[t.task_id], i.completion) for i, t in usable])

@@ -29,6 +29,7 @@ class Rubric(Record):
     """Let tests share the program's process, where it can cheat them."""
     tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
     checker: str = ""
+    language: str = "python"
 
 
 class Item(Record):
@@ -41,6 +42,8 @@ class Item(Record):
     entry_point: str = ""
     prompt: str = ""
     """Code that the completion may continue."""
+    language: str = ""
+    """In place of the batch's."""
 
     def row_key(self) -> bytes:
         """The same for all the rollouts of a row. `repr` would refuse huge integers."""

@@ -12,6 +12,7 @@ from typing_extensions import TypedDict, Unpack
 
 from evalharness.errors import HarnessError, InputError
 from evalharness.failure_kinds import FAILURE_KINDS
+from evalharness.languages.language import find_language
 from evalharness.rewards.records import Grade, Grader, Item, Rubric, grade_the_rest, read_item
 from evalharness.support.extras import require_posix
 from evalharness.support.validation import checked
@@ -31,6 +32,8 @@ class RewardOptions(TypedDict, total=False):
     entry_point_column: str
     prompt_column: str
     task_id_column: str
+    language_column: str
+    language: str
     fraction: bool
     time_budget: float
     base_only: bool
@@ -55,6 +58,7 @@ class _Reward:
         unused = {"task_id_column", "base_only"}
         if dataset:
             unused = {"setup_column", "entry_point_column", "prompt_column", "tolerance", "checker"}
+            unused |= {"language", "language_column"}
         unused |= {"parallel", "python"} if "url" in given else set()
         if idle := sorted(unused & given.keys()):
             raise InputError(f"code_reward: {idle[0]} has no effect with these other arguments.")
@@ -84,6 +88,7 @@ class _Reward:
         grader = LocalGrader(
             self._options.get("parallel"), self._options.get("python"), self._among_peers
         )
+        find_language(self._rubric.language)
         if self._rubric.dataset:
             tasks = grader.benchmark(self._rubric.dataset)[0].tasks
             cheatable = [task_id for task_id, task in tasks.items() if task.is_cheatable]

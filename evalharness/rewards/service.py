@@ -22,6 +22,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from evalharness.benchmark.loading import entry_name
 from evalharness.errors import HarnessError, InputError
 from evalharness.judge.pool import dropping_jobs_once
 from evalharness.rewards.grading import LocalGrader
@@ -149,7 +150,9 @@ def build_app(settings: ServiceSettings) -> FastAPI:
         nonlocal queued
         size = len(batch.items)
         if batch.dataset:
-            if (dataset := datasets.get(Path(batch.dataset).name)) is None:
+            name = Path(batch.dataset).name
+            is_in_family = entry_name(name) != name and "." not in name
+            if (dataset := name if is_in_family else datasets.get(name)) is None:
                 raise HTTPException(400, f"This judge serves only: {', '.join(datasets)}.")
             batch = batch.model_copy(update={"dataset": dataset})
         if size > settings.max_queue:

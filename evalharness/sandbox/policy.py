@@ -50,6 +50,9 @@ class Command:
     """Written to the scratch folder, where it starts. All are executable."""
     stdin: bytes = b""
     environment: Mapping[str, str] = field(default_factory=dict)
+    """In a value, `$HOME` stands for the scratch folder."""
+    links: Mapping[str, str] = field(default_factory=dict)
+    """Symbolic links to make there, and where they lead."""
     keep: Sequence[str] = ()
     """Glob patterns of the files to bring back, if it succeeds."""
 

@@ -32,7 +32,7 @@ ALLOWED = """
 IGNORED = "chmod fchmod fchmodat utime utimes utimensat futimesat fsync fdatasync"
 # The same outcome as for any other call, with a clearer message.
 REFUSED = "socket fork vfork execve execveat ptrace chown fchown lchown fchownat truncate"
-UNSUPPORTED = "getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr"
+UNSUPPORTED = "getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr fallocate"
 # What a process tree may do besides: start programs, and what compilers and runtimes call.
 FOR_TREES = """
     fork vfork execve execveat wait4 waitid arch_prctl getpgid getpgrp getsid getresuid getresgid
@@ -106,6 +106,9 @@ def compile_filter(is_tree: bool = False, signals_stay_inside: bool = False) -> 
     # asyncio needs a pair. A stream pair, unlike a datagram one, can reach no other address.
     stream = arg(1, socket.SOCK_STREAM, SOCKET_TYPE_MASK)
     add(seccomp.ALLOW, "socketpair", arg(0, socket.AF_UNIX), stream)
+    if is_tree:  # Rust starts its children with one of these, which is connected too
+        packets = arg(1, socket.SOCK_SEQPACKET, SOCKET_TYPE_MASK)
+        add(seccomp.ALLOW, "socketpair", arg(0, socket.AF_UNIX), packets)
     # Other commands can signal another process (F_SETOWN) or change a file that is only readable.
     for command in FCNTL_COMMANDS.split():
         add(seccomp.ALLOW, "fcntl", arg(1, getattr(fcntl, command)))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import psutil
 
-from evalharness.sandbox.confined.confinement import SCRATCH_FILES
+from evalharness.sandbox.confined.confinement import BYTES_PER_FILE
 from evalharness.sandbox.policy import Fault
 
 ASLEEP = {psutil.STATUS_SLEEPING, psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE}
@@ -98,7 +98,8 @@ def overfills(scratch: str, limit: int, pids: list[int]) -> bool:
                     status = descriptor.stat()
                     unlinked[status.st_ino] = 0 if status.st_nlink else status.st_size
     size, count, folders = sum(unlinked.values()), 0, [os.path.dirname(scratch)]
-    while folders and size <= limit and count <= SCRATCH_FILES:
+    most = max(64, limit // BYTES_PER_FILE)
+    while folders and size <= limit and count <= most:
         try:
             for entry in os.scandir(folders.pop()):
                 count += 1
@@ -110,7 +111,7 @@ def overfills(scratch: str, limit: int, pids: list[int]) -> bool:
             continue  # removed while we looked
         except OSError:
             return True  # made unreadable, or too deep to name: it could hide any amount
-    return size > limit or count > SCRATCH_FILES
+    return size > limit or count > most
 
 
 def _pids(leader: int, leader_of: Callable[[int], int]) -> Iterator[int]:

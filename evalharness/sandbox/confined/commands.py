@@ -25,6 +25,7 @@ def execute(
     files: Mapping[str, bytes],
     stdin: bytes,
     environment: Mapping[str, str],
+    links: Mapping[str, str],
 ) -> None:
     become_stdin(stdin)
     for name, content in files.items():
@@ -32,6 +33,11 @@ def execute(
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(0o755, exist_ok=False)  # modes cannot be changed later
         path.write_bytes(content)
+    for folder in {os.path.dirname(name) for name in links}:
+        os.makedirs(folder, exist_ok=True)
+    for name, target in links.items():
+        os.symlink(target, name)
+    environment = {key: text.replace("$HOME", os.getcwd()) for key, text in environment.items()}
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     for pipe in (channel.requests, channel.replies):

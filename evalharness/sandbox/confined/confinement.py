@@ -17,7 +17,7 @@ from typing import NamedTuple
 from . import landlock, namespaces, seatbelt
 from .libc import call, die_with_parent
 
-SCRATCH_FILES = 4096
+BYTES_PER_FILE = 16 << 10  # of the scratch folder's size, for each file that it may hold
 MAX_THREADS = 128
 MAX_TREE_THREADS = 1024
 MAX_OPEN_FILES = 256
@@ -133,7 +133,8 @@ class Confinement:
 
     def _make_scratch(self) -> None:
         if self.plan.namespaces:
-            namespaces.mount_scratch(self.plan.scratch_bytes, SCRATCH_FILES)
+            size = self.plan.scratch_bytes
+            namespaces.mount_scratch(size, max(64, size // BYTES_PER_FILE))
         else:
             os.mkdir(self.scratch)
         os.utime(self.scratch, (0, 0))  # so that any change shows

@@ -87,6 +87,9 @@ def _furnish_for_processes(root: str) -> None:
             )
             break
     os.symlink(SCRATCH, f"{root}/dev/shm")  # for the locks of multiprocessing
+    os.symlink("/proc/self/fd", f"{root}/dev/fd")  # Bash's <(...), and Node's standard input
+    for descriptor, name in enumerate(["stdin", "stdout", "stderr"]):
+        os.symlink(f"fd/{descriptor}", f"{root}/dev/{name}")
 
 
 def become_own_users(other_namespaces: int) -> None:

@@ -50,7 +50,7 @@ def read_source(dataset: str, mini: bool = False, noextreme: bool = False) -> So
 
 def _row_by_row(card: Card) -> Source | None:
     rows = list(enumerate(_rows(card)))
-    examples = card_tasks._examples(card, [(n, row) for n, row in rows if row is not None])
+    examples = card_tasks.shown_examples(card, [(n, row) for n, row in rows if row is not None])
     tasks: dict[str, Task] = {}
     places: dict[str, int] = {}
     refused, example_rows = [], []
@@ -60,12 +60,12 @@ def _row_by_row(card: Card) -> Source | None:
             if row is None:
                 raise RowProblem("it is not a JSON object")
             with suppress(RowProblem):  # a filter may yet leave the row out
-                task_id = card_tasks._task_id(card, row, number)
+                task_id = card_tasks.row_id(card, row, number)
             if task_id in card.prompting.example_ids:
                 example_rows.append(number + 1)
             if not all(card_tasks.keeps(rule, row) for rule in card.filter):
                 continue
-            task = card_tasks._task(card, row, number, examples)
+            task = card_tasks.row_task(card, row, number, examples)
         except RowProblem as problem:
             refused.append(Finding(task_id, UNREADABLE, str(problem), number + 1))
             suites = {BASE: Streams((), ())}
@@ -77,7 +77,7 @@ def _row_by_row(card: Card) -> Source | None:
             tasks[task_id], places[task_id] = task, number + 1
     if all(task.problem for task in tasks.values()):
         return None
-    benchmark = card_tasks._finished(card, Benchmark(card.name, "", tasks))
+    benchmark = card_tasks.finished(card, Benchmark(card.name, "", tasks))
     return Source(benchmark, card, places, refused, example_rows)
 
 
@@ -85,7 +85,7 @@ def _rows(card: Card) -> Iterator[Row | None]:
     """None stands for a line that holds no row."""
     path = card.file.parent / card.source.path
     if card.source.hub or not path.name.lower().endswith((".jsonl", ".jsonl.gz")):
-        yield from card_tasks._rows(card)
+        yield from card_tasks.card_rows(card)
         return
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:

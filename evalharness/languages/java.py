@@ -1,0 +1,133 @@
+"""Java, by a JDK."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from evalharness.benchmark.records import Task
+from evalharness.languages.language import Example, Program, Steps
+from evalharness.languages.parsed import Item, ParsedLanguage, items_in
+from evalharness.languages.toolchain import Tool, ask, prepared
+
+JAVAC = Tool("javac", "apt install default-jdk-headless", ["-version"])
+JAVA = Tool("java", JAVAC.install, ["-version"], lambda _: Path(JAVAC.path).with_name("java"))
+QUICK = ["-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:ActiveProcessorCount=1", "-Xshare:auto"]
+COMPILER = [*QUICK, "-XX:TieredStopAtLevel=1", "-Xss16m"]
+JAVATUPLES = "/usr/share/java/javatuples.jar"
+END = """
+class EvalharnessEnd {{
+    public static void main(String[] args) throws Throwable {{
+        {owner}.main(args);
+        if ({owner}.class.desiredAssertionStatus())
+            new java.io.FileOutputStream(java.io.FileDescriptor.out).write("{marker}".getBytes());
+    }}
+}}
+"""
+SAMPLE = """
+import java.util.*;
+class Sample {
+    public static void main(String[] args) {
+        List<Long> all = new ArrayList<>(Arrays.asList(1L));
+        for (long each : all) { assert all.stream().map(x -> "" + x + each).count() > 0; }
+    }
+}
+"""
+
+
+class Java(ParsedLanguage):
+    name, file_name, grammar = "java", "Main.java", "tree_sitter_java"
+    tools = (JAVAC, JAVA)
+    depth = 2
+    failed_check = "AssertionError"
+    example = Example(
+        "class A { static int f() { return {}; } }",
+        "public static void main(String[] args) { assert f() == 2; }",
+    )
+
+    def libraries(self) -> list[str]:
+        """The jars on CLASSPATH, and Debian's javatuples."""
+        named = [*os.environ.get("CLASSPATH", "").split(os.pathsep), JAVATUPLES]
+        return [os.path.realpath(p) for p in named if p.endswith(".jar") and os.path.isfile(p)]
+
+    def missing_libraries(self, source: str) -> list[str]:
+        is_there = any("javatuples" in jar for jar in self.libraries())
+        return ["javatuples: apt install libjavatuples-java"] * (
+            "org.javatuples" in source and not is_there
+        )
+
+    def with_tests(self, program: Program, tests: str, marker: str) -> str:
+        """Tests that are a bare `main` go inside the program's class."""
+        source = program.preamble + program.files[self.file_name]
+        if "main" not in tests:
+            raise ValueError("they have no main method")
+        if not (owner := self._class_with(tests, r"\bmain *\(")):
+            classes = self._classes(source)
+            owner = "Problem" if "Problem" in classes else next(reversed(classes), "Problem")
+            body = classes.get(owner, source)
+            start, brace, end = body.rpartition("}")
+            source, tests = source.replace(body, f"{start}\n{tests}\n{brace}{end}", 1), ""
+        imports = "".join(re.findall(r"(?m)^import .*;", tests))
+        tests = re.sub(r"(?m)^import .*;", "", tests)
+        return f"{imports}{source}\n{tests}{END.format(owner=owner, marker=marker)}"
+
+    def steps(self, program: Program) -> Steps:
+        source = super().steps(program).files[self.file_name]
+        source = re.sub(r"(?m)^package [\w.]+;", "", source)
+        # Then the file may have any name.
+        source = re.sub(r"(?m)^public +(?=(?:final +)?class )", "", source)
+        main = self._class_with(source, r"\bmain *\(") or "Main"
+        public = re.search(r"\bpublic +(?:final +)?class +(\w+)", self._classes(source).get(main, ""))
+        path = f"{main}.java" if public and public[1] == main else self.file_name
+        jars = ["-cp", os.pathsep.join([".", *self.libraries()])]
+        build = ["javac", *(f"-J{flag}" for flag in [*COMPILER, *self._archive]), *jars]
+        build += ["-encoding", "UTF8", "-proc:none", "-nowarn", "-d", ".", path]
+        checks = ["-ea"] if program.has_tests else ["-Xss256m", "-DONLINE_JUDGE=true"]
+        run = ["java", *QUICK, "-Xmx2g", "-Dfile.encoding=UTF-8", *checks, *jars, main]
+        return Steps({path: source}, build, ["*.class"], run)
+
+    def items(self, source: str, task: Task) -> list[Item]:
+        """The class that holds the function is taken apart, whatever the model has called it."""
+        found, root = [], self.parse(source)
+        nodes = [node for node in root.named_children if "comment" not in node.type]
+        for node, item in zip(nodes, items_in(root), strict=True):
+            body = node.child_by_field_name("body") if node.type == "class_declaration" else None
+            members = [*items_in(body, is_member=True)] if body else []
+            if task.prompt and any(task.entry_point in member.names for member in members):
+                own = re.compile(rf"\b{min(item.names)}\b")
+                found += [replace(m, text=own.sub(_owner(task), m.text)) for m in members]
+            else:
+                is_member = node.type in ("method_declaration", "local_variable_declaration")
+                found.append(replace(item, is_member=is_member))
+        return found
+
+    def join(self, items: Sequence[Item], task: Task) -> str:
+        outside = [item.text.removeprefix("public ") for item in items if not item.is_member]
+        inside = "".join(f"    {item.text}\n" for item in items if item.is_member)
+        return "\n".join([*outside, f"class {_owner(task)} {{\n{inside}}}\n" * bool(inside)])
+
+    def _classes(self, source: str) -> dict[str, str]:
+        items = items_in(self.parse(source))
+        return {min(i.names): i.text for i in items if i.kind == "class_declaration" and i.names}
+
+    def _class_with(self, source: str, pattern: str) -> str:
+        classes = reversed(self._classes(source).items())
+        return next((name for name, text in classes if re.search(pattern, text)), "")
+
+    @cached_property
+    def _archive(self) -> list[str]:
+        """javac's own classes, loaded ahead of time."""
+
+        def make(folder: Path) -> None:
+            (folder / "Sample.java").write_text(SAMPLE)
+            flags = [*COMPILER, "-XX:ArchiveClassesAtExit=javac.jsa"]
+            ask(JAVAC.path, *(f"-J{flag}" for flag in flags), "Sample.java", cwd=folder)
+
+        folder = prepared("javac", (JAVAC.path, JAVAC.version, COMPILER), make)
+        return [f"-XX:SharedArchiveFile={folder}/javac.jsa"] if folder else []
+
+
+def _owner(task: Task) -> str:
+    return str(["Solution", *re.findall(r"(?m)^(?:public )?class (\w+)", task.prompt)][-1])

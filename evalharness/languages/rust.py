@@ -1,0 +1,64 @@
+"""Rust, by rustc."""
+
+import os
+import re
+from functools import cached_property
+from pathlib import Path
+
+from evalharness.languages.language import Example, Program, Steps
+from evalharness.languages.parsed import ParsedLanguage
+from evalharness.languages.toolchain import Tool, ask
+
+RUSTC = Tool(
+    "rustc",
+    "rustup toolchain install stable",
+    locate=lambda rustc: Path(ask(rustc, "--print", "sysroot"), "bin/rustc"),
+)
+CRATES = "EVALHARNESS_RUST_CRATES"
+FOR_CONTESTS = ("--edition=2021", "-O")
+KNOWN_CRATES = ("rand", "regex", "md5")
+
+
+class Rust(ParsedLanguage):
+    name, file_name, grammar = "rust", "main.rs", "tree_sitter_rust"
+    tools = (RUSTC, Tool("cc", "apt install gcc"))
+    failed_check = r"assertion .*failed"
+    error = r"^error\b|panicked at.*\n.|has overflowed"
+    example = Example("fn f() -> i32 { {} }", "fn main() { assert_eq!(f(), 2); }")
+
+    def libraries(self) -> list[Path]:
+        return sorted({file.parent for file in self._crates.values()})
+
+    def missing_libraries(self, source: str) -> list[str]:
+        used = [name for name in KNOWN_CRATES if re.search(rf"(?m)^use {name}\b", source)]
+        lacking = [name for name in used if name not in self._crates]
+        return [f"{', '.join(lacking)}: name their folder in {CRATES}"] * bool(lacking)
+
+    def with_tests(self, program: Program, tests: str, marker: str) -> str:
+        # The program could define macros of these names.
+        tests = re.sub(r"(?<![\w:])assert(?:_eq|_ne)?!", r"::std::\g<0>", tests)
+        tests, mains = re.subn(r"\bfn main\(", "fn evalharness_tests(", tests)
+        say = f'::std::println!("{marker}");'
+        if not (mains or "#[test]" in tests):
+            raise ValueError("they have neither a main function nor a #[test]")
+        # Tests run in the order of their names.
+        end = f"fn main() {{ evalharness_tests(); {say} }}" if mains else f"#[test] fn zzzz_end() {{ {say} }}"
+        return f"{program.preamble}{program.files[self.file_name]}\n{tests}\n{end}\n"
+
+    def steps(self, program: Program) -> Steps:
+        files = super().steps(program).files
+        source = files[self.file_name]
+        build = ["rustc", *(program.flags if program.has_tests else FOR_CONTESTS), "-Awarnings"]
+        build += [f"-L{folder}" for folder in self.libraries()]
+        build += [f"--extern={name}={file}" for name, file in self._crates.items() if name in source]
+        is_harness = program.has_tests and "fn zzzz_end" in source
+        build += ["-Cstrip=symbols", *["--test"] * is_harness, "-o", "main", self.file_name]
+        run = ["./main", *["--test-threads=1", "--nocapture", "--include-ignored"] * is_harness]
+        return Steps(files, build, ["main"], run)
+
+    @cached_property
+    def _crates(self) -> dict[str, Path]:
+        """Cargo has built them, with this same compiler."""
+        folder = os.environ.get(CRATES)
+        files = sorted(Path(folder).resolve().glob("lib*-*.rlib")) if folder else []
+        return {file.name[3:].rpartition("-")[0]: file for file in files}

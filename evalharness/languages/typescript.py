@@ -1,0 +1,63 @@
+"""TypeScript, by tsc and Node. A type error fails a program."""
+
+import re
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evalharness.languages.javascript import NODE, JavaScript
+from evalharness.languages.language import BuildError, Example, Executable, Program, Steps
+from evalharness.languages.toolchain import Tool, ask
+from evalharness.verdicts import Rules
+
+if TYPE_CHECKING:
+    from evalharness.sandbox.sandbox import Sandbox
+
+
+class _Script(Tool):
+    @cached_property
+    def version(self) -> str:
+        return ask(NODE.path, self.path, "--version")
+
+
+TSC = _Script("tsc", "npm install --global typescript@5")
+CONSOLE = "declare var console: {log(...a: any[]): void; error(...a: any[]): void};"
+FOR_SCRIPTS = "declare var require: any; declare var process: any;"
+DECLARED = re.compile(
+    r"^(?:declare )?(?:const|let|var|function|class|interface|type|enum|namespace) (\w+)", re.M
+)
+
+
+class TypeScript(JavaScript):
+    name, file_name = "typescript", "main.ts"
+    grammar = "tree_sitter_typescript:language_typescript"
+    fence_names = ()
+    tools = (NODE, TSC)
+    example = Example("function f(): number { return {}; }", "if (f() != 2) throw new Error();")
+
+    def build(self, sandbox: "Sandbox", program: Program, rules: Rules) -> Executable:
+        """Reading the browser's types takes most of tsc's time, and few programs touch them."""
+        steps = self.steps(program)
+        if self._browsers_names.isdisjoint(re.findall(r"\w+", steps.files[self.file_name])):
+            files = {**steps.files, "console.d.ts": CONSOLE}
+            build = [*steps.build, "--lib", "esnext", "console.d.ts"]
+            try:
+                return self.carry_out(replace(steps, files=files, build=build), sandbox, rules)
+            except BuildError as error:
+                if "log(" not in error.failure.message:
+                    raise
+        return self.carry_out(steps, sandbox, rules)
+
+    def steps(self, program: Program) -> Steps:
+        steps = super().steps(program)
+        files = {**steps.files, "node.d.ts": "" if program.has_tests else FOR_SCRIPTS}
+        build = ["node", "--single-threaded", TSC.path, "--target", "esnext", "--skipLibCheck"]
+        build += ["--noEmitOnError", "node.d.ts", self.file_name]
+        return replace(steps, files=files, build=build, built=["*.js"])
+
+    @cached_property
+    def _browsers_names(self) -> set[str]:
+        folder = Path(TSC.path).parents[1] / "lib"
+        files = [*folder.glob("lib.dom*.d.ts"), *folder.glob("lib.scripthost.d.ts")]
+        return {n for file in files for n in DECLARED.findall(file.read_text())} - {"console"}

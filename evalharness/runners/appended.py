@@ -1,0 +1,56 @@
+"""Test code that is appended to the program, and shares its process: the way of most languages.
+
+The tests print a marker at their end, so that an early exit is never a pass.
+"""
+
+import secrets
+from dataclasses import replace
+
+from evalharness.benchmark.records import AppendedTests
+from evalharness.failure_kinds import CRASH
+from evalharness.formats import format_of
+from evalharness.languages.language import BuildError, Program
+from evalharness.runners.runner import Baseline, Runner
+from evalharness.runners.tally import Tally
+from evalharness.sandbox.sandbox import Sandbox
+from evalharness.verdicts import BrokenTask, Failure, Limits, Rules, SuiteVerdict, UnusableTests
+
+
+class AppendedRunner(Runner[AppendedTests]):
+    @property
+    def needs_baseline(self) -> bool:
+        return bool(self.task.reference) or not self.tests.are_known_to_check
+
+    def baseline(self, sandbox: Sandbox, rules: Rules) -> Baseline:
+        task, shape = self.task, format_of(self.task)
+        rules = replace(rules, limits=Limits(60, memory_bytes=rules.limits.memory_bytes))
+        verdict = self.run(sandbox, shape.program(task.reference, task), Baseline(), rules)
+        if task.reference and verdict.failure:
+            raise BrokenTask(task.task_id, str(verdict.failure))
+        if not (task.reference or verdict.failure):
+            raise UnusableTests(task.task_id, "its tests pass without any program")
+        return Baseline(verdict.seconds if task.reference else 0)
+
+    def run(
+        self, sandbox: Sandbox, program: Program, baseline: Baseline, rules: Rules
+    ) -> SuiteVerdict:
+        tests, language = self.tests, self.language
+        tally = Tally(len(tests.inputs), rules.every_test, lambda _: "")
+        limit = rules.limits.for_test(baseline.seconds)
+        while tally.goes_on:
+            marker = secrets.token_hex(12)
+            try:
+                source = language.with_tests(program, tests.inputs[tally.next_test], marker)
+            except ValueError as error:
+                raise UnusableTests(self.task.task_id, f"its tests cannot run: {error}") from error
+            whole = Program({language.file_name: source}, has_tests=True, flags=tests.flags)
+            left = rules.limits.for_suite(baseline.seconds) - tally.seconds
+            try:
+                ran = language.build(sandbox, whole, rules)("", max(0.1, min(limit, left)))
+            except BuildError as error:
+                tally.record(error.failure)
+                continue
+            tally.seconds += ran.seconds
+            early = Failure(CRASH, "it exited before its tests had ended")
+            tally.record(ran.failure or (None if marker in ran.output else early))
+        return tally.verdict()
