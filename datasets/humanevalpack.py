@@ -22,7 +22,9 @@ STOPS = {
     "go": ("\n//", "\nfunc main(", "struct", "\nfunc"),
 }
 FLAGS = {"cpp": ("-std=c++11",), "rust": ("--edition=2021",)}
-MODULES = "math re sys copy datetime itertools collections heapq statistics functools hashlib string"
+MODULES = (
+    "math re sys copy datetime itertools collections heapq statistics functools hashlib string"
+)
 PACKAGES = "math strings fmt strconv time bytes regexp sort math/rand crypto/md5"
 HEADERS = """
     stdlib.h algorithm cmath math.h numeric stdio.h vector set map queue stack list deque

@@ -50,7 +50,9 @@ def load(source: str, variant: str | None, lang: str) -> Benchmark:
         raise InputError(f"MultiPL-E calls that language {ending}: multiple-{source}-{ending}.")
     file = f"multipl-e/{source}-{lang}.jsonl.gz"
     own = users_file(file)
-    rows = [*(file_rows(own) if own else hub_rows(HUB, file, name=f"{source}-{lang}", split="test"))]
+    rows = [
+        *(file_rows(own) if own else hub_rows(HUB, file, name=f"{source}-{lang}", split="test"))
+    ]
     tasks = {row["name"]: make_task(row, language) for row in rows}
     stops = tuple(rows[0]["stop_tokens"]) if rows else ()
     return Benchmark(name, digest_of(tasks), tasks, stops, SECONDS.get(lang, USUAL_SECONDS))

@@ -22,7 +22,9 @@ def refuse_inherited_keys(card: Card) -> None:
         "prompting": card.prompting.model_fields_set & {"example", "example_ids"},
     }
     if "language" in card.model_fields_set:
-        raise card.error("language", f"it cannot go with extends, since {card.extends} decides that.")
+        raise card.error(
+            "language", f"it cannot go with extends, since {card.extends} decides that."
+        )
     for table, keys in unusable.items():
         if keys:
             problem = f"it cannot go with extends, since {card.extends} decides that."

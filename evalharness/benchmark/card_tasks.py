@@ -10,9 +10,9 @@ from typing import Any
 from evalharness.benchmark.card import Card, Filter, TestColumns
 from evalharness.benchmark.card_keys import COMPARING, refuse_inherited_keys, warn_of_idle_keys
 from evalharness.benchmark.card_tests import literal_inputs, with_tests
-from evalharness.benchmark.io_tests import with_tolerance
 from evalharness.benchmark.cells import MissingColumn, RowProblem, cell
 from evalharness.benchmark.exact_checkers import SAME_NUMBERS, SAME_VALUE
+from evalharness.benchmark.io_tests import with_tolerance
 from evalharness.benchmark.records import (
     BASE,
     NO_TESTS,
@@ -179,9 +179,7 @@ def shown_examples(card: Card, rows: list[tuple[int, Row]]) -> str:
     if bool(wanted) != bool(example) or (wanted and not card.task.question):
         raise card.error("prompting", "example, example_ids and task.question go together.")
     try:
-        by_id = (
-            {row_id(card, row, number): (row, number) for number, row in rows} if wanted else {}
-        )
+        by_id = {row_id(card, row, number): (row, number) for number, row in rows} if wanted else {}
         if absent := [task_id for task_id in wanted if task_id not in by_id]:
             raise RowProblem(f"no row has the id {absent[0]!r}")
         return "".join(_fill(example, *by_id[task_id], "example") for task_id in wanted)

@@ -9,7 +9,6 @@ from evalharness.benchmark.card import TestColumns
 from evalharness.benchmark.cells import RowProblem, cell, parsed, unpacked
 from evalharness.benchmark.contests import CONTEST_PREAMBLE, UnwrappedCalls
 from evalharness.benchmark.io_tests import (
-    with_tolerance,
     Pairs,
     as_lists,
     call_values,
@@ -17,8 +16,19 @@ from evalharness.benchmark.io_tests import (
     is_pairs,
     read_pairs,
     stream_texts,
+    with_tolerance,
 )
-from evalharness.benchmark.records import FUNCTION, PYTHON, SCRIPT, AppendedTests, Calls, Streams, Task, Tests, format_for
+from evalharness.benchmark.records import (
+    FUNCTION,
+    PYTHON,
+    SCRIPT,
+    AppendedTests,
+    Calls,
+    Streams,
+    Task,
+    Tests,
+    format_for,
+)
 from evalharness.benchmark.rows import Row
 from evalharness.benchmark.test_code import assertions
 from evalharness.support.quiet import huge_integers

@@ -79,5 +79,7 @@ def check_languages(judge: Judge, names: Iterable[str], limits: Limits) -> None:
             right, wrong = (each[BASE].result().failure for each in pending)
             if right or not wrong:
                 outcome = f"failed a right program ({right})" if right else "passed a wrong program"
-                raise HarnessError(f"The self-check of {language.title} {outcome}, with {versions}.")
+                raise HarnessError(
+                    f"The self-check of {language.title} {outcome}, with {versions}."
+                )
         judge.checked_languages.add(name)

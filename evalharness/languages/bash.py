@@ -8,7 +8,6 @@ from evalharness.sandbox.policy import Exit
 from evalharness.verdicts import Failure
 
 
-
 class Bash(ParsedLanguage):
     name, file_name, grammar = "bash", "main.sh", "tree_sitter_bash"
     fence_names = ("shell", "zsh")
@@ -19,7 +18,9 @@ class Bash(ParsedLanguage):
     example = Example("f() { echo {}; }", "set -e\n[[ $(f) = 2 ]]")
 
     def with_tests(self, program: Program, tests: str, marker: str) -> str:
-        return super().with_tests(program, "\\unset -f set echo; builtin trap - ERR\n" + tests, marker)
+        return super().with_tests(
+            program, "\\unset -f set echo; builtin trap - ERR\n" + tests, marker
+        )
 
     def failure_in(self, ended: Exit) -> Failure | None:
         """A test that fails says nothing, and ends the script with status 1."""

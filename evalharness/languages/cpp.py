@@ -12,7 +12,8 @@ FOR_CONTESTS = ("-O2", "-DONLINE_JUDGE")
 EVERYTHING = "#include <bits/stdc++.h>"
 # Before it may stand only what cannot change its meaning.
 INCLUDES_EVERYTHING = re.compile(
-    r"(?:\s|//.*\n|/\*(?:(?!\*/)[\s\S])*\*/|# *include *<[\w./]+>)*# *include *[<\"]bits/stdc\+\+\.h"
+    r"(?:\s|//.*\n|/\*(?:(?!\*/)[\s\S])*\*/|# *include *<[\w./]+>)*"
+    r"# *include *[<\"]bits/stdc\+\+\.h"
 )
 MAIN = re.compile(r"\bmain *\([^)]*\)\s*\{")
 # It runs when `main` returns, and not on `exit`.

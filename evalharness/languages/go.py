@@ -16,11 +16,16 @@ from evalharness.sandbox.policy import Command
 GO = Tool(
     "go", "apt install golang-go", ["version"], lambda go: Path(ask(go, "env", "GOROOT"), "bin/go")
 )
-SETTINGS = {"CGO_ENABLED": "0", "GOTOOLCHAIN": "local", "GOPROXY": "off", "GOFLAGS": "-buildvcs=false"}
+SETTINGS = {
+    "CGO_ENABLED": "0",
+    "GOTOOLCHAIN": "local",
+    "GOPROXY": "off",
+    "GOFLAGS": "-buildvcs=false",
+}
 COMMON_PACKAGES = """
-    bufio bytes cmp container/heap container/list crypto/md5 encoding/hex encoding/json errors fmt io
-    maps math math/big math/bits math/cmplx math/rand os reflect regexp slices sort strconv strings
-    sync testing time unicode unicode/utf8
+    bufio bytes cmp container/heap container/list crypto/md5 encoding/hex encoding/json errors fmt
+    io maps math math/big math/bits math/cmplx math/rand os reflect regexp slices sort strconv
+    strings sync testing time unicode unicode/utf8
 """
 TESTIFY = "github.com/stretchr/testify/assert"
 IMPORTED = re.compile(r'(?:(\w+|\.) +)?"([\w./-]+)"')
@@ -48,7 +53,9 @@ class Go(ParsedLanguage):
 
     def command(self, argv: Sequence[str], files: Mapping[str, bytes]) -> Command:
         """Go writes to its cache, so each sample has its own, of links to the prepared one."""
-        command = super().command(argv, {".config/go/telemetry/mode": b"off", ".tmp/_": b"", **files})
+        command = super().command(
+            argv, {".config/go/telemetry/mode": b"off", ".tmp/_": b"", **files}
+        )
         environment = {**command.environment, **SETTINGS, "TMPDIR": "$HOME/.tmp", "GOMAXPROCS": "2"}
         if "go.mod" not in files and any(b'"github.com/' in text for text in files.values()):
             environment |= self._without_modules
@@ -73,7 +80,9 @@ class Go(ParsedLanguage):
     def steps(self, program: Program) -> Steps:
         source = program.files[self.file_name]
         if not program.has_tests:
-            return Steps(program.files, ["go", "build", "-o", "main", "main.go"], ["main"], ["./main"])
+            return Steps(
+                program.files, ["go", "build", "-o", "main", "main.go"], ["main"], ["./main"]
+            )
         build = ["go", "test", "-c", "-ldflags=-s -w", "-o", "main", "main_test.go"]
         return Steps({"main_test.go": source}, build, ["main"], ["./main", "-test.v"])
 
@@ -129,5 +138,7 @@ def _name(pair: tuple[str, str]) -> str:
 
 
 def _source(imports: set[tuple[str, str]], code: str) -> str:
-    lines = "".join(f'import {alias} "{path}"\n'.replace("  ", " ") for alias, path in sorted(imports))
+    lines = "".join(
+        f'import {alias} "{path}"\n'.replace("  ", " ") for alias, path in sorted(imports)
+    )
     return f"package main\n\n{lines}\n{code}"

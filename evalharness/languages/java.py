@@ -79,7 +79,9 @@ class Java(ParsedLanguage):
         # Then the file may have any name.
         source = re.sub(r"(?m)^public +(?=(?:final +)?class )", "", source)
         main = self._class_with(source, r"\bmain *\(") or "Main"
-        public = re.search(r"\bpublic +(?:final +)?class +(\w+)", self._classes(source).get(main, ""))
+        public = re.search(
+            r"\bpublic +(?:final +)?class +(\w+)", self._classes(source).get(main, "")
+        )
         path = f"{main}.java" if public and public[1] == main else self.file_name
         jars = ["-cp", os.pathsep.join([".", *self.libraries()])]
         build = ["javac", *(f"-J{flag}" for flag in [*COMPILER, *self._archive]), *jars]

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from evalharness.failure_kinds import COMPILE_ERROR
 from evalharness.languages.language import Example, Program, Steps
 from evalharness.languages.parsed import ParsedLanguage
 from evalharness.languages.toolchain import Tool, ask
-from evalharness.failure_kinds import COMPILE_ERROR
-from evalharness.verdicts import Failure
 from evalharness.sandbox.policy import Command, Exit
+from evalharness.verdicts import Failure
 
 NODE = Tool("node", "apt install nodejs", locate=lambda node: ask(node, "-p", "process.execPath"))
 # `console.assert` would only print, and neither it nor `assert` may be switched off.
@@ -33,7 +33,10 @@ class JavaScript(ParsedLanguage):
     def libraries(self) -> list[str]:
         """What `npm install --global` has installed, and NODE_PATH."""
         named = os.environ.get("NODE_PATH", "").split(os.pathsep)
-        folders = [*named, *(f"{p}/lib/node_modules" for p in (Path(NODE.path).parents[1], "/usr/local"))]
+        folders = [
+            *named,
+            *(f"{p}/lib/node_modules" for p in (Path(NODE.path).parents[1], "/usr/local")),
+        ]
         return [folder for folder in folders if os.path.isabs(folder) and os.path.isdir(folder)]
 
     def command(self, argv: Sequence[str], files: Mapping[str, bytes]) -> Command:

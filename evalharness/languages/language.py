@@ -65,7 +65,6 @@ class Run:
     failure: Failure | None = None
 
 
-
 Executable = Callable[[str | None, float], Run]
 """Runs a built program on a standard input, for at most so many CPU seconds.
 Given None, it only finds out whether the program can be run."""

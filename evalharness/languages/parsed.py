@@ -18,6 +18,8 @@ WORD = re.compile(r"[^\W\d]\w*")
 NAMES = {"identifier", "type_identifier", "field_identifier", "word", "variable_name"}
 IMPORTS = re.compile(r"import|include|using|use_decl|extern_crate|package|inner_attribute")
 STATEMENTS = re.compile(r"_statement$|^(?:command|pipeline|list|ERROR)$")
+# Go's initializer, a specialized template, and a global that is there to run a lambda.
+USED_UNNAMED = re.compile(r"func init\(|template *<>|[^{(=]*= *\[&?\][\s\S]*\} *\(\);$")
 PRINTS = {"console", "echo", "printf", "require", "module", "exports", "assert", "process"}
 
 
@@ -110,6 +112,8 @@ def items_in(parent: Node, is_member: bool = False) -> Iterator[Item]:
             leaves = (leaf for leaf in _leaves(node) if "comment" not in leaf.type)
             words = WORD.findall(b" ".join(leaf.text or b"" for leaf in leaves).decode("latin-1"))
             names = frozenset() if IMPORTS.search(node.type) else frozenset(_declared(node))
+            if USED_UNNAMED.match(text):
+                names = frozenset()
             if "test" in attributes:
                 names = frozenset(["#[test]"])
             yield Item(attributes + text.rstrip(), node.type, names, frozenset(words), is_member)
@@ -120,9 +124,13 @@ def _declared(node: Node, depth: int = 0) -> Iterator[str]:
     """Nothing for what is used without being named, such as an operator or an `impl` block."""
     if node.type in NAMES and depth:
         yield (node.text or b"").decode(errors="replace")
-    elif STATEMENTS.search(node.type) or node.child_by_field_name("receiver") or depth > 9:
-        return
-    elif "enum_specifier" in node.type or node.type.startswith(("preproc", "namespace")):
+    elif (
+        STATEMENTS.search(node.type)
+        or node.child_by_field_name("receiver")
+        or depth > 9
+        or "enum_specifier" in node.type
+        or node.type.startswith(("preproc", "namespace"))
+    ):
         return
     elif parts := node.children_by_field_name("name") or node.children_by_field_name("declarator"):
         for part in parts:

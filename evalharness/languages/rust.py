@@ -42,7 +42,11 @@ class Rust(ParsedLanguage):
         if not (mains or "#[test]" in tests):
             raise ValueError("they have neither a main function nor a #[test]")
         # Tests run in the order of their names.
-        end = f"fn main() {{ evalharness_tests(); {say} }}" if mains else f"#[test] fn zzzz_end() {{ {say} }}"
+        end = (
+            f"fn main() {{ evalharness_tests(); {say} }}"
+            if mains
+            else f"#[test] fn zzzz_end() {{ {say} }}"
+        )
         return f"{program.preamble}{program.files[self.file_name]}\n{tests}\n{end}\n"
 
     def steps(self, program: Program) -> Steps:
@@ -50,7 +54,9 @@ class Rust(ParsedLanguage):
         source = files[self.file_name]
         build = ["rustc", *(program.flags if program.has_tests else FOR_CONTESTS), "-Awarnings"]
         build += [f"-L{folder}" for folder in self.libraries()]
-        build += [f"--extern={name}={file}" for name, file in self._crates.items() if name in source]
+        build += [
+            f"--extern={name}={file}" for name, file in self._crates.items() if name in source
+        ]
         is_harness = program.has_tests and "fn zzzz_end" in source
         build += ["-Cstrip=symbols", *["--test"] * is_harness, "-o", "main", self.file_name]
         run = ["./main", *["--test-threads=1", "--nocapture", "--include-ignored"] * is_harness]
