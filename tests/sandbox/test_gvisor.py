@@ -1,10 +1,13 @@
 """What gVisor lacked until May 2026, imitated on this kernel."""
 
+import errno
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 
+from evalharness.sandbox.confined import confinement
 from evalharness.sandbox.host import examine_host
 
 SCRIPT = """
@@ -33,3 +36,14 @@ def test_the_private_root_needs_neither_setgroups_nor_a_cap_on_inodes(tmp_path):
         pytest.skip("needs user namespaces")
     run = subprocess.run([sys.executable, "-c", SCRIPT, tmp_path], capture_output=True, text=True)
     assert run.stdout == f"{1 << 20}\n", run.stderr
+
+
+def test_a_kernel_that_cannot_adopt_orphans_does_not_stop_the_judge(monkeypatch):
+    def refusing(code):
+        return Mock(side_effect=OSError(code, "prctl"))
+
+    monkeypatch.setattr(confinement, "call", refusing(errno.EINVAL))
+    confinement._adopt_orphans()
+    monkeypatch.setattr(confinement, "call", refusing(errno.EPERM))
+    with pytest.raises(PermissionError):
+        confinement._adopt_orphans()

@@ -4,6 +4,7 @@ tempfile and subprocess are avoided here: what they import makes every fork a th
 """
 
 import ctypes
+import errno
 import math
 import os
 import re
@@ -62,7 +63,7 @@ class Confinement:
             self.scratch = os.path.join(folder, "scratch")
         self.parent = os.getpid()
         if self.has_descendants and sys.platform == "linux":
-            call("prctl", SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+            _adopt_orphans()
         self._make_scratch()
         os.environ.update(HOME=self.scratch, TMPDIR=self.scratch)
         if plan.landlock:
@@ -150,6 +151,14 @@ class Confinement:
         os.spawnlp(os.P_WAIT, "chmod", "chmod", "-R", "u+rwx", folder)
         if os.spawnlp(os.P_WAIT, "find", "find", folder, *options, "-delete"):
             raise OSError(f"cannot empty {folder}")
+
+
+def _adopt_orphans() -> None:
+    try:
+        call("prctl", SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # older gVisor cannot, and has no level but `none` anyway
+            raise
 
 
 def _set_limit(kind: int, limit: int) -> None:
