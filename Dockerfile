@@ -1,8 +1,10 @@
 # Judges samples, and generates through servers. For local models: --build-arg EXTRAS=[hf]
+# For other languages, name their Debian packages: --build-arg TOOLCHAINS="g++ nodejs"
 #   docker build -t evalharness .
 #   docker run --rm -u "$(id -u)" -v "$PWD:/work" evalharness evaluate --dataset humaneval --samples samples.jsonl
 FROM python:3.12-slim
-RUN apt-get update && apt-get install -y --no-install-recommends libseccomp2 \
+ARG TOOLCHAINS=
+RUN apt-get update && apt-get install -y --no-install-recommends libseccomp2 ${TOOLCHAINS} \
     && rm -rf /var/lib/apt/lists/*
 ARG EXTRAS=
 COPY . /source

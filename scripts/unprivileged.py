@@ -1,6 +1,7 @@
 """`python unprivileged.py COMMAND...` runs it as an ordinary user, with no network but loopback.
 
 Root becomes `nobody`. Anyone else stays who they are, which takes user namespaces.
+`--open PATH`, before the command, names a further folder that may lie in root's home.
 """
 
 import fcntl
@@ -30,6 +31,10 @@ def open_the_way_to(paths: list[Path]) -> None:
 
 
 def main() -> None:
+    command, opened = sys.argv[1:], [sys.prefix, sys.base_prefix]
+    while command[0] == "--open":
+        _, path, *command = command
+        opened.append(path)
     is_root = os.getuid() == 0
     if not is_root:
         namespaces.become_own_users(0)
@@ -39,14 +44,12 @@ def main() -> None:
     if is_root:
         checkout = Path(__file__).resolve().parents[1]
         os.umask(0o022)
-        open_the_way_to([checkout, Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve()])
+        open_the_way_to([checkout, *(Path(path).resolve() for path in opened)])
         os.chdir(checkout)
         os.setgroups([])
         os.setgid(NOBODY)
         os.setuid(NOBODY)
-    os.execve(
-        sys.argv[1], sys.argv[1:], {"PATH": os.defpath, "HOME": "/tmp", "PYTHONHASHSEED": "0"}
-    )
+    os.execve(command[0], command, {"PATH": os.defpath, "HOME": "/tmp", "PYTHONHASHSEED": "0"})
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ import pytest
 from hypothesis import settings
 
 from evalharness.judge.startup import open_judge, recipe_here
+from evalharness.languages.language import find_language
+from evalharness.languages.toolchain import MissingToolchain
 from evalharness.verdicts import Limits
 from tests.core.scripted_decoder import asked
 
@@ -31,6 +33,13 @@ def skip_outside_ci(reason):
     if os.environ.get("CI"):
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+def need_toolchain(language):
+    try:
+        return find_language(language).versions
+    except MissingToolchain as error:  # it names the command that installs it
+        skip_outside_ci(str(error))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -280,4 +280,36 @@ def _(done):
     scores("starter", results, TWO_STARTERS)(done)
     assert "MULTI-TURN SCORE: up to 3 turns" in done.stdout
     assert re.findall(r"After turn (\d): base 1.000", done.stdout) == ["1", "2", "3"]
+
+
+def check_language(lang, function):
+    """The small model may be wrong, but its answers become programs, which the toolchain judges."""
+
+    def check(done):
+        folder = done.folder / f"evalplus_results/multiple-humaneval-{lang}"
+        found = json.loads((folder / f"{STEM}_hf_temp_0.0.eval_results.json").read_text())["eval"]
+        [first], [second] = found.values()
+        assert function in first["solution"]
+        score = [first["base_status"], second["base_status"]].count("pass") / 2
+        assert done.stdout.splitlines()[:2] == [
+            f"{folder.name} (base tests)",
+            f"pass@1:\t{score:.3f}",
+        ]
+
+    options = f"{HF} --limit 2 --max-new-tokens 128"
+    expect(f"evalharness evaluate --dataset multiple-humaneval-{lang} {options}", check)
+
+
+check_language("js", "function has_close_elements(")
+check_language("cpp", "bool has_close_elements(")
+expect('print(reward([answer], tests=[{"inputs": ["20 22"], "outputs": ["42"]}]))', prints("[1.0]"))
+
+
+@checks("return super().with_tests(program, tests, marker)")
+def _(done):
+    """It only defines a class, whose verdicts tests/languages/test_adding.py checks."""
+    shown = "print(Perl().versions['perl'])"
+    assert done.then(sys.executable, "-c", f"{done.text}\n{shown}").startswith("perl v5.")
+
+
 expect("print(reward([PROGRAM], tests=[TESTS]))", prints(str([2 / 3])))
