@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from evalharness.decoding.remote import RemoteDecoder
     from evalharness.decoding.server_errors import ServerError
     from evalharness.errors import HarnessError, InputError
+    from evalharness.languages.language import Example, Language
+    from evalharness.languages.toolchain import Tool
     from evalharness.prompting.records import Request
     from evalharness.storage.samples import Sample
 
@@ -22,14 +24,17 @@ __all__ = [
     "Answer",
     "Benchmark",
     "Decoder",
+    "Example",
     "HarnessError",
     "InputError",
+    "Language",
     "RemoteDecoder",
     "Request",
     "Result",
     "Sample",
     "Score",
     "ServerError",
+    "Tool",
     "ToolCall",
     "generate_samples",
     "judge_samples",
@@ -41,14 +46,17 @@ _HOMES = {
     "Answer": "decoding.records",
     "Benchmark": "benchmark.records",
     "Decoder": "decoding.decoder",
+    "Example": "languages.language",
     "HarnessError": "errors",
     "InputError": "errors",
+    "Language": "languages.language",
     "RemoteDecoder": "decoding.remote",
     "Request": "prompting.records",
     "Result": "api",
     "Sample": "storage.samples",
     "Score": "api",
     "ServerError": "decoding.server_errors",
+    "Tool": "languages.toolchain",
     "ToolCall": "decoding.records",
     "generate_samples": "api",
     "judge_samples": "api",

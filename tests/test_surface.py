@@ -27,8 +27,11 @@ PINNED = Path(__file__).with_name("surface.txt")
 DOCUMENTED = {
     "Benchmark": "name tasks",
     "Decoder": "close generate model_settings sampling_values takes tokenizer",
+    "Language": "build_command built_files error example failed_check fence_names file_name name "
+    "print_statement processes run_command tools",
     "RemoteDecoder": "answer",
     "Sample": "task_id solution extra",
+    "Tool": "name install version_arguments",
 }
 
 
@@ -81,7 +84,7 @@ def surface():
     yield from (f"route {m} {r.path}" for r in app.routes for m in r.methods - {"HEAD"})
     yield from keys(Batch, "request ")
     yield from keys(Grades, "reply ")
-    for group in (plugins.BENCHMARKS, plugins.DECODERS):
+    for group in (plugins.BENCHMARKS, plugins.DECODERS, plugins.LANGUAGES):
         ours = [n for n, p in plugins.installed(group).items() if p.dist.name == "evalharness"]
         yield from (f"entry point {group} {name}" for name in ours)
 

@@ -29,10 +29,13 @@ def benchmarks() -> None:
 
 def benchmark_lines() -> Iterator[str]:
     from evalharness.benchmark.download import no_downloads
-    from evalharness.benchmark.loading import load_benchmark
+    from evalharness.benchmark.loading import LANG, load_benchmark
     from evalharness.support import plugins
 
     for name in plugins.installed(plugins.BENCHMARKS):
+        if name.endswith(f"-{LANG}"):
+            yield f"{name}: one for each language, such as {name.removesuffix(LANG)}cpp"
+            continue
         try:
             with no_downloads():
                 state = f"{len(load_benchmark(name).tasks)} tasks"

@@ -32,12 +32,14 @@ dataset_option = click.option(
 def sanitize(samples: Path, dataset: str | None, inplace: bool, debug_task: str | None) -> None:
     """Extract the program from each raw answer, into NAME-sanitized.jsonl, and print that path."""
     from evalharness.benchmark.subset import Subset
+    from evalharness.storage.sample_formats import program_files
     from evalharness.storage.samples import stem, write_folder, write_samples
     from evalharness.workflows.sanitize import extract_sample
 
-    if inplace and not (samples.is_dir() or samples.name.lower().endswith((".jsonl", ".jsonl.gz"))):
+    is_folder = samples.is_dir() and bool(program_files(samples))
+    if inplace and not (is_folder or samples.name.lower().endswith((".jsonl", ".jsonl.gz"))):
         raise InputError(
-            "--inplace is for JSON Lines and folders: other files would lose their form."
+            "--inplace is for JSON Lines and folders of programs: others would lose their form."
         )
     benchmark, answers = _read(samples, dataset)
     tasks = benchmark.tasks
@@ -49,12 +51,12 @@ def sanitize(samples: Path, dataset: str | None, inplace: bool, debug_task: str 
         return
 
     programs = [extract_sample(tasks[s.task_id], s) if s.task_id in tasks else s for s in answers]
-    suffix = "" if samples.is_dir() else ".jsonl"
+    suffix = "" if is_folder else ".jsonl"
     output = (
         samples if inplace else samples.resolve().with_name(f"{stem(samples)}-sanitized{suffix}")
     )
-    if samples.is_dir():
-        write_folder(output, programs, like=samples)
+    if is_folder:
+        write_folder(output, programs, benchmark, like=samples)
     else:
         write_samples(output, programs)
     empty = sum(bool(program.problem) for program in programs)
@@ -74,15 +76,19 @@ def sanitize(samples: Path, dataset: str | None, inplace: bool, debug_task: str 
 @click.option("--verbose", is_flag=True, help="Show the programs that do not compile.")
 def syncheck(samples: Path, dataset: str | None, nsample_check: int | None, verbose: bool) -> None:
     """List the tasks that lack samples, and the samples that are empty or do not compile."""
-    from evalharness.workflows.sanitize import looks_raw, syntax_problem
+    from evalharness.benchmark.records import PYTHON
+    from evalharness.workflows.sanitize import has_parser, looks_raw, syntax_problem
 
     benchmark, programs = _read(samples, dataset)
     counts: Counter[str] = Counter()
     lines, broken, raw = [], 0, 0
+    languages = {task_id: task.language for task_id, task in benchmark.tasks.items()}
+    usual = next(iter(languages.values()))
     for sample in programs:
-        problem = syntax_problem(sample.solution) if sample.solution.strip() else "it is empty"
+        source, language = sample.solution, languages.get(sample.task_id, usual)
+        problem = syntax_problem(source, language) if source.strip() else "it is empty"
         if problem:
-            broken, raw = broken + 1, raw + looks_raw(sample.solution)
+            broken, raw = broken + 1, raw + looks_raw(source, language)
             lines.append(f"{sample.task_id} sample {counts[sample.task_id]}: {problem}")
             if verbose:
                 lines += [f"    {line}" for line in sample.solution.splitlines()]
@@ -93,7 +99,11 @@ def syncheck(samples: Path, dataset: str | None, nsample_check: int | None, verb
         lines.append(f"{len(short)} tasks have fewer than {wanted} samples: {some(short)}")
     if unknown := [task for task in counts if task not in benchmark.tasks]:
         lines.append(f"Not in {benchmark.name}: {some(unknown)}")
-    lines.append(f"{len(programs) - broken} of {len(programs)} samples compile.")
+    used = {*languages.values()}
+    if unparsed := sorted(name for name in used if not has_parser(name)):
+        lines.append(f"There is no parser for {some(unparsed)}, so its syntax was not checked.")
+    state = "compile" if used == {PYTHON} else "look well-formed. No compiler was run"
+    lines.append(f"{len(programs) - broken} of {len(programs)} samples {state}.")
     if raw:
         lines.append(f"{raw} of the others look like raw answers: run evalharness sanitize.")
     click.echo(printable("\n".join(lines)))

@@ -1,9 +1,9 @@
-"""The prompts and stop strings. The default ones are EvalPlus's, to the byte."""
+"""The prompts and stop strings. Python's default ones are EvalPlus's, to the byte."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from evalharness.benchmark.records import Benchmark, Task
+from evalharness.benchmark.records import PYTHON, Benchmark, Task
 from evalharness.errors import InputError
 from evalharness.formats import format_of
 from evalharness.formats.answer_format import INSTRUCTION
@@ -92,12 +92,15 @@ class Prompter:
         return self.mode is Mode.CHAT and not is_free
 
     def _is_open(self, task: Task) -> bool:
-        """Whether it is a question that has none of EvalPlus's framing."""
-        return bool(task.question) and not self.benchmark.protocol.lead_in
+        """Whether it is asked with none of EvalPlus's framing."""
+        is_plain_question = bool(task.question) and not self.benchmark.protocol.lead_in
+        return is_plain_question or has_own_wording(task)
 
     def opening(self, task: Task, tools: Sequence[Tool] = ()) -> tuple[Message, ...]:
         """The messages that a conversation starts with."""
-        if self.begins_answer(task, tools) or self.benchmark.protocol.lead_in:
+        if has_own_wording(task):
+            question = format_of(task).question(task)
+        elif self.begins_answer(task, tools) or self.benchmark.protocol.lead_in:
             usual = f"{INSTRUCTION}\n```\n{task.prompt.strip()}\n```"
             question = (task.question.strip() or usual) + "\n"
         else:
@@ -116,22 +119,21 @@ class Prompter:
         is_free = self.settings.protocol == REASONING or bool(tools)
         request = Request(task.task_id, 0, keeps_markers=is_free, tools=tuple(tools))
         messages = (*self.opening(task, tools), *later)
-        own_stops = () if is_free else self.benchmark.direct_stops
+        own_stops = self.benchmark.direct_stops if task.question and not is_free else ()
         stops: tuple[str, ...]
         if self.tokenizer is None:
             stops = COMMON_STOPS if self.api_style.common_stops and not is_free else ()
-            if task.question:
-                stops = own_stops + (() if self._is_open(task) else stops)
+            stops = own_stops + (() if self._is_open(task) else stops)
             return replace(request, messages=messages, stops=stops)
 
         if self.mode is Mode.DIRECT and task.question:  # whose answer may well print
             text = _direct_text(task)
             stops = own_stops + self.benchmark.protocol.base_stops + END_TOKENS
         elif self.mode is Mode.DIRECT:
-            text, stops = _direct_text(task), self.benchmark.direct_stops + COMMON_STOPS
+            common = END_TOKENS if has_own_wording(task) else COMMON_STOPS
+            text, stops = _direct_text(task), self.benchmark.direct_stops + common
         elif self.begins_answer(task, tools):
-            text, stops = self._begun_chat(messages), (END_OF_BLOCK, *COMMON_STOPS)
-            stops += own_stops if task.question else ()
+            text, stops = self._begun_chat(messages), (END_OF_BLOCK, *COMMON_STOPS, *own_stops)
         else:
             text, stops = self.render(messages, True, tools), own_stops
         token_ids = self.tokenizer.encode(text, templated=self.mode is Mode.CHAT)
@@ -210,8 +212,20 @@ def whole_answer(code: str) -> str:
     return f"{LEAD_IN}\n```python\n{code.partition(END_OF_BLOCK[:-1])[0]}\n```\n"
 
 
+def has_own_wording(task: Task) -> bool:
+    """Whether EvalPlus's prompts and stops, which are made for Python, do not apply."""
+    return task.language != PYTHON or bool(task.instruction)
+
+
+def begun_code(task: Task) -> str:
+    """What a direct completion goes on from, and is later joined to."""
+    if task.instruction:  # as bigcode-evaluation-harness gives HumanEvalPack's
+        return task.prompt.rstrip() if task.context else task.prompt.strip()
+    return task.prompt if has_own_wording(task) else task.prompt.strip() + "\n"
+
+
 def _direct_text(task: Task) -> str:
-    return task.question or task.prompt.strip() + "\n"
+    return task.question or task.context + begun_code(task)
 
 
 def _left_out(part: str) -> str:

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from evalharness.benchmark.records import Task, Tests
 from evalharness.errors import InputError
-from evalharness.languages.language import Program, find_language
+from evalharness.languages.language import Language, Program, find_language
 from evalharness.sandbox.sandbox import Sandbox
 from evalharness.support import plugins
 from evalharness.verdicts import Rules, SuiteVerdict
@@ -42,7 +42,11 @@ class Runner(ABC, Generic[T]):
     def __init__(self, task: Task, suite: str) -> None:
         self.task = task
         self.suite = suite
-        self.language = find_language(task.language)
+
+    @property
+    def language(self) -> Language:
+        """Not kept: a runner is pickled, for workers and for the cache's key."""
+        return find_language(self.task.language)
 
     @cached_property
     def tests(self) -> T:

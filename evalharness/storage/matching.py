@@ -6,9 +6,10 @@ from pathlib import Path
 
 from evalharness.benchmark.download import no_downloads
 from evalharness.benchmark.loading import load_benchmark
-from evalharness.benchmark.records import Benchmark
+from evalharness.benchmark.records import PYTHON, Benchmark
 from evalharness.benchmark.task_ids import TaskIds
 from evalharness.errors import HarnessError, InputError
+from evalharness.languages.language import find_language
 from evalharness.storage.sample_formats import Entry
 from evalharness.support import plugins
 
@@ -21,12 +22,34 @@ def find_tasks(entries: Sequence[Entry], benchmark: Benchmark) -> list[str | Non
         task: in_order.get(task) if isinstance(task, int) else ids.find(task)
         for task in {entry.task for entry in entries}
     }
-    return [found[entry.task] for entry in entries]
+    tasks = [found[entry.task] for entry in entries]
+    is_python = all(task.language == PYTHON for task in benchmark.tasks.values())
+    if is_python or not all(isinstance(entry.task, int) for entry in entries):
+        return tasks
+    return _by_prompts(entries, tasks, benchmark)
+
+
+def _by_prompts(
+    entries: Sequence[Entry], placed: list[str | None], benchmark: Benchmark
+) -> list[str | None]:
+    """A copy of MultiPL-E may have another order, but listed programs begin with their prompts."""
+    prompts = {t: task.prompt.strip() for t, task in benchmark.tasks.items() if task.prompt.strip()}
+    told: dict[str | int, str] = {}
+    for entry, place in zip(entries, placed, strict=True):
+        if entry.task not in told:
+            code = entry.code.lstrip()
+            if fitting := [t for t, prompt in prompts.items() if code.startswith(prompt)]:
+                told[entry.task] = (
+                    place if place in fitting else max(fitting, key=prompts.__getitem__)
+                )
+    is_in_order = all(told.get(e.task, t) == t for e, t in zip(entries, placed, strict=True))
+    return placed if is_in_order else [told.get(entry.task) for entry in entries]
 
 
 def check_benchmark(entries: Sequence[Entry], benchmark: Benchmark, path: Path) -> None:
     """Bare numbers and lists fit any benchmark's ids, so the functions' names count too."""
     tasks = find_tasks(entries, benchmark)
+    _check_languages(entries, tasks, benchmark, path)
     by_place = isinstance(entries[0].task, int)
     if _fit(entries, benchmark) >= (GOOD_FIT if by_place else POOR_FIT) and (
         not by_place or all(tasks)
@@ -50,11 +73,28 @@ def check_benchmark(entries: Sequence[Entry], benchmark: Benchmark, path: Path) 
         )
 
 
+def _check_languages(
+    entries: Sequence[Entry], tasks: Sequence[str | None], benchmark: Benchmark, path: Path
+) -> None:
+    """MultiPL-E's tasks have the same ids in every language."""
+    for entry, task_id in zip(entries, tasks, strict=True):
+        if entry.language and task_id:
+            wanted = find_language(benchmark.tasks[task_id].language)
+            if entry.language.lower() not in wanted.names:
+                raise InputError(
+                    f"{path} holds programs in {entry.language[:40]!r}, but {task_id} of "
+                    f"{benchmark.name} is in {wanted.title}."
+                )
+
+
 def likely_benchmark(entries: Sequence[Entry]) -> str | None:
     """By the name in the first task's id, else by how well each benchmark at hand fits."""
     name = str(entries[0].task).strip().lower().rstrip("0123456789").rstrip("/_- ")
     if name in plugins.installed(plugins.BENCHMARKS):
         return name
+    source = name.partition("_")[0]
+    if entries[0].follows_prompt and entries[0].language and source in ("humaneval", "mbpp"):
+        return f"multiple-{source}-{entries[0].language.rpartition('.')[2]}"
     # Any text holds a name such as "f", so a guess takes the function's definition.
     fits = {benchmark.name: _fit(entries, benchmark, "def {}(") for benchmark in _at_hand()}
     best = sorted(name for name, fit in fits.items() if fit >= max(GOOD_FIT, *fits.values()))

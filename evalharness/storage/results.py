@@ -15,7 +15,7 @@ from evalharness.benchmark.stored_tests import for_results
 from evalharness.errors import HarnessError, InputError, check_format_version
 from evalharness.scoring.scores import first_failure
 from evalharness.storage.run_record import read_record
-from evalharness.storage.sample_formats import program_files
+from evalharness.storage.sample_formats import sample_files
 from evalharness.storage.samples import Sample, stem
 from evalharness.support.files import replacing
 from evalharness.verdicts import Verdict
@@ -40,7 +40,7 @@ class Origin:
         if not (path.is_file() or path.is_dir()):  # a pipe can be read only once
             return cls(path, None)
         checksum = hashlib.sha256()
-        for name in program_files(path) if path.is_dir() else [path]:
+        for name in sample_files(path) if path.is_dir() else [path]:
             checksum.update(b"" if name == path else os.fsencode(name.relative_to(path)))
             with name.open("rb") as file:
                 while block := file.read(1 << 20):

@@ -4,18 +4,21 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from evalharness.errors import InputError
+from evalharness.languages.language import find_language
+from evalharness.support import plugins
 
 MAX_FILE_SIZE = 1 << 30  # unzipped
 MAX_SAMPLE_SIZE = 8 << 20  # in characters
 MAX_NESTING = 100
 OWN_KEYS = ("task_id", "solution", "completion")
 OLD_VERDICTS = re.compile(r"(base|plus)_(status|fail_tests)|reason|failure|extra")
+MULTIPLE_FILE = re.compile(r"(?i)((?:HumanEval|mbpp)_\d+_\w+)(\.results)?\.json(\.gz)?")
 SPACE = re.compile(r"[\s\ufeff]*")  # files that were joined may each have had a BOM
 
 
@@ -26,6 +29,8 @@ class Entry:
     code: str
     follows_prompt: bool
     extra: Mapping[str, Any]
+    language: str | None = None
+    """Any of its names, if the file tells it."""
 
 
 def read_entries(path: Path) -> list[Entry]:
@@ -39,20 +44,47 @@ def read_entries(path: Path) -> list[Entry]:
 
 
 def program_files(folder: Path) -> list[Path]:
-    """`TASK/0.py`, `TASK/1.py` and so on, or `TASK.py`, in the order of their numbers."""
+    """`TASK/0.py`, `TASK/1.py` and so on, or `TASK.py`, in the order of their numbers.
 
-    def naturally(file: Path) -> list[str | int]:
-        parts = re.split(r"([0-9]+)", str(file))
-        return [int(part) if place % 2 else part for place, part in enumerate(parts)]
+    Without any, those of the other languages. Beside MultiPL-E's files, a script is no sample.
+    """
+    if _multiple_files(folder):
+        return []
+    languages = map(find_language, plugins.installed(plugins.LANGUAGES))
+    return _ending_in(folder, {".py"}) or _ending_in(
+        folder, {Path(language.file_name).suffix.lower() for language in languages}
+    )
 
-    files = [*folder.glob("[!._]*/[!._]*.[pP][yY]")] or folder.glob("[!._]*.[pP][yY]")
-    return sorted(files, key=naturally)
+
+def sample_files(folder: Path) -> list[Path]:
+    return _multiple_files(folder) or program_files(folder)
+
+
+def _ending_in(folder: Path, endings: Collection[str]) -> list[Path]:
+    for pattern in ("[!._]*/[!._]*", "[!._]*"):
+        if files := [file for file in folder.glob(pattern) if file.suffix.lower() in endings]:
+            return sorted(files, key=_naturally)
+    return []
+
+
+def _multiple_files(folder: Path) -> list[Path]:
+    """MultiPL-E's, one for each task. Its results repeat its generations, so those come first."""
+    named = [found for file in folder.iterdir() if (found := MULTIPLE_FILE.fullmatch(file.name))]
+    named.sort(key=lambda found: (not found[2], found[0]))
+    return sorted({found[1]: folder / found[0] for found in named}.values(), key=_naturally)
+
+
+def _naturally(file: Path) -> list[str | int]:
+    parts = re.split(r"([0-9]+)", str(file))
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
 
 
 def _folder(folder: Path) -> Iterator[Entry]:
+    for file in _multiple_files(folder):
+        yield from _file(file)
     for file in program_files(folder):
         task = file.stem if file.parent == folder else file.parent.name
-        yield Entry(task, _text(file, MAX_SAMPLE_SIZE), False, {})
+        yield Entry(task, _text(file, MAX_SAMPLE_SIZE), False, {}, file.suffix[1:].lower())
 
 
 def _text(path: Path, limit: int) -> str:
@@ -127,10 +159,35 @@ def _answers_by_task(value: Any) -> Mapping[str, list[Any]]:
 
 
 def _from_item(row: Any, place: str) -> Iterator[Entry]:
-    """LiveCodeBench's runner writes one item for all the samples of a task."""
-    if not (isinstance(row, dict) and "question_id" in row and "task_id" not in row):
+    """LiveCodeBench's runner and MultiPL-E write one item for all the samples of a task."""
+    keys = row.keys() if isinstance(row, dict) and "task_id" not in row else set()
+    if "question_id" in keys:
+        yield from _from_livecodebench(row, place)
+    elif "name" in keys and keys & {"completions", "results"}:
+        yield from _from_multiple(row, place)
+    else:
         yield _from_row(row, place)
-        return
+
+
+def _from_multiple(row: Mapping[str, Any], place: str) -> Iterator[Entry]:
+    key = "completions" if "completions" in row else "results"
+    if not isinstance(row[key], list):
+        raise InputError(f'{place}: "{key}" must be a list.')
+    language = str(row["language"]) if row.get("language") else None
+    for item in row[key]:
+        code = _code(item, place) if key == "completions" else _completion_in(item, row, place)
+        yield Entry(str(row["name"]), code, True, {}, language)
+
+
+def _completion_in(result: Any, row: Mapping[str, Any], place: str) -> str:
+    program = result.get("program") if isinstance(result, dict) else None
+    start, end = str(row.get("prompt")), f"\n{row.get('tests')}"
+    if not (isinstance(program, str) and program.startswith(start) and program.endswith(end)):
+        raise InputError(f'{place}: a result needs a "program" with this "prompt" and "tests".')
+    return _code(program[len(start) : -len(end)], place)
+
+
+def _from_livecodebench(row: Mapping[str, Any], place: str) -> Iterator[Entry]:
     if not isinstance(programs := row.get("code_list"), list):
         raise InputError(f'{place}: with a "question_id" goes a "code_list" of programs.')
     for program in programs:

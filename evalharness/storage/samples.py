@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from evalharness.benchmark.records import Benchmark
+from evalharness.benchmark.records import PYTHON, Benchmark, Task
 from evalharness.failure_kinds import CUT_OFF, FILTERED, REFUSED
+from evalharness.languages.language import find_language
 from evalharness.storage.matching import check_benchmark, find_tasks
 from evalharness.storage.sample_formats import Entry, program_files, read_entries
 from evalharness.support.files import replacing
@@ -75,12 +76,31 @@ def samples_for(benchmark: Benchmark, entries: Sequence[Entry], path: Path) -> l
     check_benchmark(entries, benchmark, path)
     samples = []
     for entry, task_id in zip(entries, find_tasks(entries, benchmark), strict=True):
-        prompt = benchmark.tasks[task_id].prompt if task_id and entry.follows_prompt else ""
+        program = entry.code
+        if task_id:
+            program = _whole_program(entry, benchmark.tasks[task_id], benchmark.direct_stops)
         completion = entry.code if entry.follows_prompt else None
-        samples.append(
-            Sample(task_id or str(entry.task), prompt + entry.code, entry.extra, completion)
-        )
+        samples.append(Sample(task_id or str(entry.task), program, entry.extra, completion))
     return samples
+
+
+def _whole_program(entry: Entry, task: Task, stops: Sequence[str]) -> str:
+    code = entry.code
+    if entry.follows_prompt:
+        # MultiPL-E's tests bring the brace that its stops cut off.
+        is_cut = task.language != PYTHON and not (task.instruction or task.question)
+        return task.prompt + (_before(stops, code) if is_cut else code) + task.closing
+    if not (task.closing and isinstance(entry.task, int)):
+        return code
+    # bigcode-evaluation-harness lists the stripped prompt with a completion that it has cut.
+    added = code.removeprefix(task.prompt.strip())
+    if added != code and _before(stops, added) == added:
+        return code + task.closing
+    return find_language(task.language).closed(code)
+
+
+def _before(stops: Sequence[str], text: str) -> str:
+    return text[: min((text.index(stop) for stop in stops if stop in text), default=None)]
 
 
 def stem(path: Path) -> str:
@@ -101,12 +121,20 @@ def write_samples(path: Path, samples: Iterable[Sample]) -> None:
         file.write(gzip.compress(content) if path.suffix.lower() == ".gz" else content)
 
 
-def write_folder(folder: Path, samples: Sequence[Sample], like: Path | None = None) -> None:
+def write_folder(
+    folder: Path, samples: Sequence[Sample], benchmark: Benchmark, like: Path | None = None
+) -> None:
     """Name the files as in the folder `like`, which the samples came from, or else by index."""
     if like:
         names = [file.relative_to(like) for file in program_files(like)]
     else:
-        names = [Path(re.sub(r"\W", "_", s.task_id), f"{s.extra['index']}.py") for s in samples]
+        names = [_file_for(sample, benchmark) for sample in samples]
     for name, sample in zip(names, samples, strict=True):
         with replacing(folder / name, durable=False) as file:
             file.write(sample.solution.encode(errors="backslashreplace"))
+
+
+def _file_for(sample: Sample, benchmark: Benchmark) -> Path:
+    task = benchmark.tasks.get(sample.task_id) or next(iter(benchmark.tasks.values()))
+    ending = Path(find_language(task.language).file_name).suffix
+    return Path(re.sub(r"\W", "_", sample.task_id), f"{sample.extra['index']}{ending}")

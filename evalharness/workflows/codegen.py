@@ -12,6 +12,7 @@ from tqdm import tqdm
 from evalharness.decoding.answering import Engine, answer_all
 from evalharness.decoding.records import LENGTH, Answer
 from evalharness.extraction.reasoning import opens_reasoning, split_reasoning
+from evalharness.prompting.prompts import begun_code
 from evalharness.prompting.records import MODE_NOTES, REASONING, Mode, Request
 from evalharness.scoring.usage import OPTIONAL_COUNTS, usage_lines
 from evalharness.storage.answers import Row, RowFile, open_answers, open_progress
@@ -120,7 +121,8 @@ def _fill_file(job: Job, feedback: "Feedback | None", engines: Engines) -> Itera
             record.write(raw.rows.values())
         if job.settings.also_folder:
             for file in (raw, extracted):
-                write_folder(file.path.with_suffix(""), [*map(Sample.from_row, file.rows.values())])
+                samples = [*map(Sample.from_row, file.rows.values())]
+                write_folder(file.path.with_suffix(""), samples, job.benchmark)
 
     _warn_of_oddities(job, [raw.rows[key] for key in job.keys])
 
@@ -167,9 +169,9 @@ def _single_turns(
             row = asdict(tidy(answer, request))
             del row["replay"], row["tool_calls"]
             row = {k: v for k, v in row.items() if v is not None or k not in OPTIONAL_COUNTS}
-            is_direct = job.prompter.mode is Mode.DIRECT
-            continues = is_direct and not job.benchmark.tasks[answer.task_id].question
-            row["solution"] = (request.text if continues else "") + row.pop("text")
+            task, text = job.benchmark.tasks[answer.task_id], row.pop("text")
+            continues = job.prompter.mode is Mode.DIRECT and not task.question
+            row["solution"] = begun_code(task) + text + task.closing if continues else text
             yield row
 
 

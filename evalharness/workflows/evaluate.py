@@ -10,12 +10,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from evalharness.benchmark.records import Benchmark, Task
+from evalharness.benchmark.records import PYTHON, Benchmark, Task
 from evalharness.errors import HarnessError
 from evalharness.extraction.extract import NO_CODE
 from evalharness.failure_kinds import SYNTAX_ERROR
 from evalharness.judge.batch import Pending
 from evalharness.judge.judge import Judge
+from evalharness.languages.language import find_language
 from evalharness.runners.runner import runner_for
 from evalharness.scoring.departures import departures
 from evalharness.scoring.groups import group_tasks
@@ -179,7 +180,9 @@ class Evaluation:
             raise HarnessError(f"None of the tasks can be judged. For {task_id}, {cause}.")
         scores = score([[verdict for _, verdict in samples] for samples in judged.values()], ks)
         pairs = [pair for samples in judged.values() for pair in samples]
-        raw_answers = 0 if is_extracted else sum(_seems_raw(*pair) for pair in pairs)
+        raw_answers = (
+            0 if is_extracted else sum(_seems_raw(tasks[s.task_id], s, v) for s, v in pairs)
+        )
         modules = Counter(filter(None, (_missing_module(verdict) for _, verdict in pairs)))
         turns = range(self._turns) if self._turns > 1 else ()
         by_turn = [score(self._verdicts_after(turn), ks) for turn in turns]
@@ -245,7 +248,12 @@ class Evaluation:
         programs = [
             (t, [digest(s.solution) for s, _ in self._added[t]]) for t in sorted(self._added)
         ]
-        return digest(self._benchmark.digest, self._rules, self._judge.cache.environment, programs)
+        environment = self._judge.cache.environment, self._toolchains()
+        return digest(self._benchmark.digest, self._rules, environment, programs)
+
+    def _toolchains(self) -> dict[str, dict[str, str]]:
+        names = {self._benchmark.tasks[task_id].language for task_id in self._added} - {PYTHON}
+        return {name: find_language(name).versions for name in sorted(names)}
 
     def _head(self, outcome: Outcome) -> Mapping[str, object]:
         guards, limits = self._judge.recipe.guards, self._rules.limits
@@ -281,6 +289,7 @@ class Evaluation:
             "missing_modules": outcome.missing_modules,
             "libraries": None if self._rules.libraries is None else self._benchmark.libraries,
             "processes": self._rules.processes,
+            "toolchains": self._toolchains(),
             "sandbox": {"level": guards.level, **asdict(guards)},
             "limits": {
                 "min_time_limit": limits.min_test_seconds,
@@ -318,12 +327,14 @@ def _missing_module(verdict: Verdict) -> str | None:
     return found[1] if found else None
 
 
-def _seems_raw(sample: Sample, verdict: Verdict) -> bool:
+def _seems_raw(task: Task, sample: Sample, verdict: Verdict) -> bool:
     failure = first_failure(verdict)
     if not failure:
         return False
     kind = failure.message.partition(":")[0] if sample.ending else failure.kind
-    return kind == SYNTAX_ERROR and looks_raw(sample.solution)
+    # To JavaScript and Bash, a fence is well-formed code, which fails only when it runs.
+    may_be_raw = kind == SYNTAX_ERROR or task.language != PYTHON
+    return may_be_raw and looks_raw(sample.solution, task.language)
 
 
 def _verdict(pending: Pending) -> Verdict:

@@ -72,7 +72,8 @@ class Feedback:
 
 def with_visible_tests(task: Task) -> Task:
     """The base tests that stand in its prompt. With none, the suite only loads the program."""
-    visible = runner_for(task, BASE).visible_tests(task.question or task.prompt)
+    shown = task.question or task.instruction or task.prompt
+    visible = runner_for(task, BASE).visible_tests(shown)
     return replace(task, suites={BASE: visible})
 
 

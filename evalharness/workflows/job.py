@@ -12,12 +12,13 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from evalharness.benchmark.records import Benchmark
+from evalharness.benchmark.records import Benchmark, Task
 from evalharness.benchmark.subset import Subset
 from evalharness.decoding.decoder import Decoder
 from evalharness.decoding.records import ModelSettings
 from evalharness.errors import InputError
-from evalharness.prompting.prompts import Prompter
+from evalharness.formats import format_of
+from evalharness.prompting.prompts import Prompter, has_own_wording
 from evalharness.prompting.records import (
     NEW_TOKENS,
     REASONING,
@@ -192,9 +193,7 @@ class Job:
         template = prompter.template if prompter.mode is Mode.CHAT else None
         neutral = self.decoder_class.neutral_engine_args
         # The variants of a benchmark differ only in their tests, and share a samples file.
-        prompts = [
-            (task.task_id, task.question or task.prompt) for task in self.benchmark.tasks.values()
-        ]
+        prompts = [_wording(task) for task in self.benchmark.tasks.values()]
         chosen = {
             option.record_key or option.field: value
             for option, value in option_values(settings)
@@ -234,6 +233,14 @@ class Job:
             with suppress(PackageNotFoundError):
                 versions[name] = version(name)
         return versions
+
+
+def _wording(task: Task) -> tuple[str, ...]:
+    """All of a task that shapes its stored answers. Released records hold only the first two."""
+    usual = (task.task_id, task.question or task.prompt)
+    if has_own_wording(task) or task.context or task.closing:
+        return (*usual, format_of(task).question(task), task.context, task.closing)
+    return usual
 
 
 def _digest(text: str) -> str:

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from evalharness.benchmark.records import BASE, Benchmark
 from evalharness.judge.cluster import cluster_pool, connected
 from evalharness.judge.judge import Judge
-from evalharness.judge.startup import fit_to_memory, open_judge, recipe_here
+from evalharness.judge.startup import check_languages, fit_to_memory, open_judge, recipe_here
 from evalharness.languages.python.libraries import modules_of
 from evalharness.verdicts import BrokenTask, Limits, Rules
 
@@ -62,6 +62,7 @@ def open_judging(benchmark: Benchmark, settings: JudgeSettings) -> Iterator[tupl
             ray = stack.enter_context(connected(settings.ray))
             pool = cluster_pool(ray, judge.recipe, limits, settings.python, settings.workers)
             judge = stack.enter_context(closing(Judge(pool)))
+        check_languages(judge, {task.language for task in benchmark.tasks.values()}, limits)
         logger.info("Sandbox level: %s. Workers: %d.", recipe.guards.level, judge.pool.size)
         rules = replace(settings.rules, limits=limits)
         yield judge, with_environment(rules, benchmark, judge, settings.python)

@@ -83,8 +83,8 @@ def _only_reasoned(sample: Sample) -> bool:
 
 
 def _adds_nothing(program: str, prompt: str) -> bool:
-    """By lines, since extraction may drop some of the prompt's."""
-    known = {"", *map(str.strip, prompt.splitlines())}
+    """By lines, since extraction may drop some of the prompt's, and close its braces."""
+    known = {"", "}", *map(str.strip, prompt.splitlines())}
     return all(line.strip() in known for line in program.splitlines())
 
 

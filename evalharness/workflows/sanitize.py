@@ -2,13 +2,17 @@
 
 import re
 
-from evalharness.benchmark.records import Task
+from evalharness.benchmark.records import PYTHON, Task
 from evalharness.extraction.extract import CUT_OFF, extract_program
 from evalharness.extraction.reasoning import split_reasoning
+from evalharness.languages.language import find_language
 from evalharness.storage.samples import Sample
 from evalharness.support.quiet import no_warnings
 
 FENCE = re.compile(r"^[ \t]*(```|~~~)|```(python|py)?[ \t]*\r?$", re.MULTILINE | re.IGNORECASE)
+# Other languages have fences in their doc comments, after the comment's own mark.
+BARE_FENCE = re.compile(r"^[ \t]*(```|~~~)|^[^\n/*#]*```[\w+]*[ \t]*\r?$", re.MULTILINE)
+OPENS_BLOCK = re.compile(r"[^`]*```[ \t]*\w")
 INDENTED = re.compile(r"[\r\n]*(  |\t)")
 
 
@@ -16,8 +20,7 @@ def extract_sample(task: Task, sample: Sample) -> Sample:
     if sample.problem:  # it has been through this before
         return sample
     answer = sample.solution
-    # A "completion" that does not go on from the prompt is a whole answer.
-    if sample.completion is not None and not INDENTED.match(sample.completion):
+    if sample.completion is not None and _is_whole_answer(sample.completion, task):
         answer = sample.completion
     extraction = extract_program(answer, task)
     extra = dict(sample.extra)
@@ -31,18 +34,51 @@ def extract_sample(task: Task, sample: Sample) -> Sample:
     return Sample(sample.task_id, extraction.program, extra)
 
 
+def _is_whole_answer(completion: str, task: Task) -> bool:
+    """Whether a "completion" stands alone, and does not go on from the prompt."""
+    if task.language == PYTHON:
+        return not INDENTED.match(completion)
+    if not INDENTED.match(completion):  # which a body in braces need not be
+        return task.entry_point in completion or looks_raw(completion, task.language)
+    signature = task.prompt.strip().rpartition("\n")[2].strip()
+    return completion.lstrip().startswith(signature) or bool(OPENS_BLOCK.match(completion))
+
+
 def extract_if_known(pair: tuple[Task | None, Sample]) -> Sample:
     task, sample = pair
     return extract_sample(task, sample) if task else sample
 
 
-def looks_raw(text: str) -> bool:
+def looks_raw(text: str, language: str) -> bool:
     """For text that does not compile: whether prose or reasoning is the likely cause."""
-    return bool(FENCE.search(text) or split_reasoning(text).reasoning)
+    fence = FENCE if language == PYTHON else BARE_FENCE
+    return bool(fence.search(text) or split_reasoning(text).reasoning)
 
 
-def syntax_problem(source: str) -> str | None:
-    """Compiling runs nothing."""
+def has_parser(language: str) -> bool:
+    from evalharness.languages.parsed import ParsedLanguage
+
+    return language == PYTHON or isinstance(find_language(language), ParsedLanguage)
+
+
+def syntax_problem(source: str, language: str) -> str | None:
+    """Runs nothing, not even another language's compiler, so it finds no type errors."""
+    if language == PYTHON:
+        return _python_problem(source)
+    from evalharness.languages.parsed import ParsedLanguage
+
+    if fence := BARE_FENCE.search(source):
+        line = source.count("\n", 0, fence.start()) + 1
+        return f"line {line}: a Markdown fence"
+    parser = find_language(language)
+    if not isinstance(parser, ParsedLanguage) or not (node := parser.parse(source)).has_error:
+        return None
+    while not node.is_error and (inner := [child for child in node.children if child.has_error]):
+        node = inner[0]
+    return f"line {node.start_point[0] + 1}: invalid syntax"
+
+
+def _python_problem(source: str) -> str | None:
     try:
         with no_warnings():
             compile(source, "<solution>", "exec", dont_inherit=True)

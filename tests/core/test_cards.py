@@ -59,7 +59,8 @@ def card(tmp_path):
 @pytest.mark.long
 def test_one_benchmark_mixes_the_kinds_and_works_in_every_command(card, tmp_path):
     tasks = load_benchmark(card()).tasks
-    assert [type(task.suites["base"]) for task in tasks.values()] == [Assertions, Streams, Calls]
+    for task, kind in zip(tasks.values(), [Assertions, Streams, Calls], strict=True):
+        assert isinstance(task.suites["base"], kind)
     assert (
         "--- user\nTask 1 {braces}"
         in run("prompt", "--dataset", card(), "--model", "m", "--backend", "openai", "1").stdout

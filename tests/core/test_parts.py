@@ -33,9 +33,10 @@ def test_another_package_adds_a_language_and_a_runner(toys, tmp_path):
     answers = [
         ("sum", "```sh\nread a b; echo $((a + b))\n```\nRun:\n```text\n1 2\n```", None),
         ("sum", "```sh\necho 3\n```", "wrong answer: the run on '20 22\\n' returned '3', expected"),
-        ("sum", "```sh\nif\n```", "syntax error: main.sh"),
+        ("sum", "```sh\nif\n```", "compile error: main.sh"),
         ("sum", "```sh\necho 3; echo no >&2; exit 4\n```", "crash: it exited with status 4: no"),
-        ("sum", "```python\nprint(3)\n```", "no code"),
+        ("sum", "```python\nprint(3)\n```", "compile error"),  # for want of a block in its own
+        ("sum", "I cannot.", "no code"),
         ("shell dashes", "```shell\nread n; printf %${n}s\n```", None),
         ("shell dashes", "```shell\nprintf x\n```", "wrong answer: 1 characters, in test 1"),
         ("python dashes", "print(end='-' * int(input()))", None),
@@ -46,7 +47,7 @@ def test_another_package_adds_a_language_and_a_runner(toys, tmp_path):
     results = [row for rows in read_results(samples)["eval"].values() for row in rows]
     for result, (*_, reason) in zip(results, answers, strict=True):
         assert str(result.get("reason")).startswith(str(reason))
-    assert results[6]["base_fail_tests"] == [3]
+    assert results[7]["base_fail_tests"] == [3]
 
 
 def test_a_verdict_has_a_status_for_each_test(pool):

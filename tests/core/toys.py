@@ -19,7 +19,7 @@ class Shell(Language):
     file_name = "main.sh"
     fence_names = ("sh",)
     build_command = (SH, "-c", f"{SH} -n main.sh && echo '. ./main.sh' >built")
-    built_files = ("built",)
+    built_files = ("built", "main.sh")
     run_command = (SH, "built")
     toolchain = Policy(runnable=(SH,))
 

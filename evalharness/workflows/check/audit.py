@@ -86,10 +86,11 @@ def audit(
 
 
 def _warn_about(samples: Sequence[Sample], source: Source, extract: bool) -> None:
-    if unknown := [s.task_id for s in samples if s.task_id not in source.benchmark.tasks]:
+    tasks = source.benchmark.tasks
+    if unknown := [s.task_id for s in samples if s.task_id not in tasks]:
         logger.warning("%d samples are for unknown tasks, such as %r.", len(unknown), unknown[0])
-    programs = [] if extract else [sample.solution for sample in samples]
-    if raw := sum(bool(looks_raw(program) and syntax_problem(program)) for program in programs):
+    programs = [(s.solution, tasks[s.task_id].language) for s in samples if s.task_id in tasks]
+    if not extract and (raw := sum(bool(looks_raw(*p) and syntax_problem(*p)) for p in programs)):
         logger.warning("%d samples look like raw answers, and will fail. Add --extract.", raw)
 
 
