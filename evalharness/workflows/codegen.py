@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from tqdm import tqdm
 
 from evalharness.decoding.answering import Engine, answer_all
-from evalharness.decoding.records import LENGTH, Answer
+from evalharness.decoding.records import LENGTH, STOP, Answer
 from evalharness.extraction.reasoning import opens_reasoning, split_reasoning
 from evalharness.prompting.prompts import begun_code
 from evalharness.prompting.records import MODE_NOTES, REASONING, Mode, Request
@@ -23,7 +23,7 @@ from evalharness.workflows.engines import Engines
 from evalharness.workflows.job import REASONING_WARNING, Job
 from evalharness.workflows.lost_answers import LostAnswers
 from evalharness.workflows.resuming import resume, settle_sampling
-from evalharness.workflows.sanitize import extract_sample
+from evalharness.workflows.sanitize import end_of_function, extract_sample
 
 if TYPE_CHECKING:  # generating in one turn needs no judge, and so works on Windows
     from evalharness.workflows.feedback import Feedback
@@ -170,9 +170,11 @@ def _single_turns(
             del row["replay"], row["tool_calls"]
             row = {k: v for k, v in row.items() if v is not None or k not in OPTIONAL_COUNTS}
             task, text = job.benchmark.tasks[answer.task_id], row.pop("text")
-            continues = job.prompter.mode is Mode.DIRECT and not task.question
-            row["solution"] = begun_code(task) + text + task.closing if continues else text
-            yield row
+            if job.prompter.mode is Mode.DIRECT and not task.question:
+                text = begun_code(task) + text + task.closing
+                if task.instruction and (end := end_of_function(text, task)):
+                    text, row["finish_reason"] = text[:end], STOP
+            yield {**row, "solution": text}
 
 
 class _Tidier:

@@ -44,6 +44,17 @@ def _is_whole_answer(completion: str, task: Task) -> bool:
     return completion.lstrip().startswith(signature) or bool(OPENS_BLOCK.match(completion))
 
 
+def end_of_function(source: str, task: Task) -> int | None:
+    """Where the prompt's braces are closed. HumanEvalPack has that in place of stop strings."""
+    from evalharness.languages.parsed import ParsedLanguage
+
+    language, start = find_language(task.language), len(task.prompt.strip())
+    if not isinstance(language, ParsedLanguage):
+        return None
+    ends = (brace.end() for brace in re.compile("}").finditer(source, start))
+    return next((end for end in ends if not language.parse(source[:end]).has_error), None)
+
+
 def extract_if_known(pair: tuple[Task | None, Sample]) -> Sample:
     task, sample = pair
     return extract_sample(task, sample) if task else sample

@@ -103,11 +103,15 @@ def test_chat_has_none_of_pythons_framing():
 
 @pytest.mark.long
 def test_a_direct_answer_joins_the_code_that_it_continued(scripted, tmp_path, monkeypatch):
+    body = '\n  if (n) { return "}"; }\n}'
+    texts = {ONE: f"{BODY}\n}}\nint main() {{", "T/0": f"\n{BODY}"}
+    texts["JS/0"] = body + "\nfunction f(n) { return 0; }\nfunction g("
+
     def generate(self, requests):
         asked.extend(requests)
         for request in requests:
-            text = f"\n{BODY}" if request.task_id == "T/0" else f"{BODY}\n}}\nint main() {{"
-            yield Answer(request.task_id, request.index, text)
+            text = texts[request.task_id]
+            yield Answer(request.task_id, request.index, text, finish_reason="length")
 
     monkeypatch.setattr(ScriptedDecoder, "generate", generate)
     monkeypatch.setattr(ScriptedDecoder, "takes", "text")
@@ -120,6 +124,10 @@ def test_a_direct_answer_joins_the_code_that_it_continued(scripted, tmp_path, mo
     [fixed] = generate_only(job_for(Benchmark("t", "", {"T/0": FIX}), tmp_path))
     assert (asked[1].text, asked[1].stops) == ("def f(): 0\nFix.\n\ndef f():", END_TOKENS)
     assert fixed.solution.strip() == f"def f():\n{BODY}"
+
+    task = replace(FIX, task_id="JS/0", prompt="function f(n) {\n", language="javascript")
+    [first] = generate_only(job_for(Benchmark("js", "", {"JS/0": task}), tmp_path))
+    assert (first.solution, first.is_cut_off) == (f"function f(n) {{{body}\n", False)
 
 
 @pytest.mark.parametrize("change", [{"instruction": "Mend f."}, {"context": "Mend."}])
