@@ -21,6 +21,8 @@ class Limits:
     min_suite_seconds: float = 60.0
     reference_factor: float = 4.0
     memory_bytes: int = 4 << 30
+    seconds_per_passed_input: float = 0
+    """What each standard input that a program passes adds to its suite's time."""
     is_strict: ClassVar[bool] = False
 
     def for_test(self, reference_seconds: float) -> float:

@@ -73,6 +73,7 @@ class Go(ParsedLanguage):
             code = [re.sub(r"(?m)^(?:package .*|import (?:\([^)]*\)|.*))", "", source), tests]
         text = "\n".join(code) + END.format(marker=marker)
         offered = {*_imports(program.preamble), ("", "testing"), *[("", "fmt")] * ("fmt." in tests)}
+        own -= {*_imports(program.preamble)}
         taken = {_name(pair) for pair in own}
         own |= {pair for pair in offered if _name(pair) not in taken and self._uses(text, pair)}
         return _source(own, text)

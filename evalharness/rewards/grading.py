@@ -21,6 +21,10 @@ from evalharness.support.capacity import largest_process
 from evalharness.verdicts import BrokenTask, Budget, Limits, Rules
 from evalharness.workflows.judging import with_environment
 
+DEFAULT_SECONDS = 5
+# A contest limits each input's time, so its accepted programs may take long over many inputs.
+SECONDS_PER_PASSED_INPUT = 0.5
+
 
 class LocalGrader:
     def __init__(
@@ -76,7 +80,9 @@ class LocalGrader:
         memory = min(
             (benchmark and benchmark.memory_bytes) or Limits.memory_bytes, largest_process()
         )
-        budget = Budget(rubric.time_budget, rubric.time_budget, memory_bytes=memory)
+        seconds = rubric.time_budget or DEFAULT_SECONDS
+        earned = 0 if rubric.time_budget else SECONDS_PER_PASSED_INPUT
+        budget = Budget(seconds, seconds, memory_bytes=memory, seconds_per_passed_input=earned)
         rules = Rules(budget, [BASE] if rubric.base_only else None, every_test=rubric.fraction)
         return with_environment(rules, benchmark, judge, self._python) if benchmark else rules
 

@@ -52,11 +52,13 @@ class StdinRunner(Runner[Streams]):
     ) -> None:
         tests = self.tests
         given, wanted = tests.inputs[tally.next_test], tests.outputs[tally.next_test]
-        left, limit = limits.for_suite(0) - tally.seconds, limits.for_test(0)
+        passed = tally.next_test - len(tally.failed_tests)
+        allowed = limits.for_suite(0) + passed * limits.seconds_per_passed_input
+        left, limit = allowed - tally.seconds, limits.for_test(0)
         ran = executable(given, min(left, limit))
         tally.seconds += ran.seconds
         if ran.failure and ran.failure.kind == TIME and left < limit:
-            spent = f"it used up its {limits.for_suite(0):.3g} s, in CPU time or in waiting"
+            spent = f"it used up its {allowed:.3g} s, in CPU time or in waiting"
             tally.time_out(Failure(TIME, spent))
         elif ran.failure and not (tests.ignores_exit and ran.failure.message.startswith(EXITS)):
             tally.record(ran.failure)

@@ -229,6 +229,13 @@ def test_the_budget_bounds_sleep_across_a_completions_tests(program, tests):
 
 
 @pytest.mark.long
+def test_each_passed_input_adds_to_the_default_budget(monkeypatch):
+    monkeypatch.setattr("evalharness.rewards.grading.DEFAULT_SECONDS", 0.2)
+    tests = {"inputs": [*"ab" * 4], "outputs": [*"ab" * 4]}
+    assert rewards([NAP + "print(f(input()))"], tests) == [1]
+
+
+@pytest.mark.long
 def test_verls_processes_share_the_cores(monkeypatch, tmp_path):
     def workers_after_a_step():
         with ThreadPoolExecutor(6) as threads:
