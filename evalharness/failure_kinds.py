@@ -6,6 +6,8 @@ SYNTAX_ERROR = "syntax error"
 MISSING_FUNCTION = "missing function"
 COMPILE_ERROR = "compile error"
 NO_CODE = "no code"
+FAILED_EDIT = "failed edit"
+FORBIDDEN_FILE = "forbidden file"
 # These four are spelled as the sandbox spells its reasons to stop a job.
 TIME = "time limit"
 MEMORY = "memory limit"
@@ -27,5 +29,7 @@ FAILURE_KINDS = (
     BLOCKED,
     NO_CODE,
     COMPILE_ERROR,
+    FAILED_EDIT,
+    FORBIDDEN_FILE,
 )
 ENDING_KINDS = (CUT_OFF, FILTERED, REFUSED)

@@ -38,7 +38,7 @@ class TaskTemplates(Table):
 
 
 class TestColumns(Table):
-    """Columns' names, apart from the last three."""
+    """Columns' names, up to `outputs`."""
 
     code: str = ""
     setup: str = ""
@@ -49,6 +49,9 @@ class TestColumns(Table):
     tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
     checker: str = ""
     same_process: bool | list[str] = False
+    command: str = ""
+    """For a folder of tasks, in place of pytest."""
+    report: str = ""
 
 
 class Prompting(Table):
@@ -98,6 +101,12 @@ class Card(Table):
     limits: CardLimits = CardLimits()
     official: OfficialSampling | None = None
     filter: list[Filter] = []
+
+    @property
+    def folder(self) -> Path | None:
+        """The folder of tasks that it points at, if any."""
+        path = self.file.parent / self.source.path
+        return path if self.source.path and path.is_dir() else None
 
     def error(self, where: str, problem: str) -> InputError:
         return InputError(f"{self.file}: {where}: {problem}")

@@ -31,6 +31,21 @@ def refuse_inherited_keys(card: Card) -> None:
             raise card.error(f"{table}.{min(keys)}", problem)
 
 
+def refuse_keys_for_rows(card: Card) -> None:
+    """A folder of tasks has no columns."""
+    tests = {"command", "report"} if card.tests.command else {"same_process"}
+    unusable = {
+        "source": card.source.model_fields_set - {"path"},
+        "task": card.task.model_fields_set,
+        "tests": card.tests.model_fields_set - tests,
+        "extra_tests": card.extra_tests.model_fields_set if card.extra_tests else set(),
+        "prompting": card.prompting.model_fields_set & {"example", "example_ids", "lead_in"},
+    }
+    for table, keys in unusable.items():
+        if keys:
+            raise card.error(f"{table}.{min(keys)}", "it does not apply to this folder of tasks.")
+
+
 def warn_of_idle_keys(card: Card, tasks: Iterable[Task]) -> None:
     def warn(table: str, keys: set[str], why: str) -> None:
         for key in sorted(keys):
@@ -39,7 +54,7 @@ def warn_of_idle_keys(card: Card, tasks: Iterable[Task]) -> None:
     if card.source.path:
         hub_keys = card.source.model_fields_set & {"config", "revision", "split", "file"}
         warn("source", hub_keys, "the rows come from source.path")
-    if card.extends:
+    if card.extends or card.folder:
         return
     usable = [task for task in tasks if not task.problem]
     for table, suite, columns in (

@@ -5,13 +5,20 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date, datetime
+from pathlib import Path
 from typing import Any
 
 from evalharness.benchmark.card import Card, Filter, TestColumns
-from evalharness.benchmark.card_keys import COMPARING, refuse_inherited_keys, warn_of_idle_keys
+from evalharness.benchmark.card_keys import (
+    COMPARING,
+    refuse_inherited_keys,
+    refuse_keys_for_rows,
+    warn_of_idle_keys,
+)
 from evalharness.benchmark.card_tests import literal_inputs, with_tests
 from evalharness.benchmark.cells import MissingColumn, RowProblem, cell
 from evalharness.benchmark.exact_checkers import SAME_NUMBERS, SAME_VALUE
+from evalharness.benchmark.folders import FolderSettings, load_folder
 from evalharness.benchmark.io_tests import with_tolerance
 from evalharness.benchmark.records import (
     BASE,
@@ -31,6 +38,10 @@ PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^\W\d][\w -]*)\}")
 
 
 def build_benchmark(card: Card) -> Benchmark:
+    if card.folder:
+        return _from_folder(card, card.folder)
+    if card.tests.command or card.tests.report:
+        raise card.error("tests.command", "it is for a folder of tasks, named in source.path.")
     if not (card.task.prompt or card.task.question):
         raise card.error("task", "give a prompt (code to complete) or a question.")
     rows = list(enumerate(card_rows(card)))
@@ -48,6 +59,19 @@ def build_benchmark(card: Card) -> Benchmark:
         raise card.error("row 1", f"{next(iter(tasks.values())).problem}.")
     absent = max(0, (card.source.rows or 0) - len(rows))
     return finished(card, Benchmark(card.name, "", tasks, absent_tasks=absent))
+
+
+def _from_folder(card: Card, folder: Path) -> Benchmark:
+    refuse_keys_for_rows(card)
+    if card.filter:
+        raise card.error("filter", "a folder of tasks has no columns to filter on.")
+    tests = card.tests
+    settings = FolderSettings(_language(card), tests.command, tests.report, tests.same_process)
+    return finished(card, replace(load_folder(folder, settings), name=card.name))
+
+
+def _language(card: Card) -> str:
+    return re.sub(r"^py(?:thon)? ?3?$", PYTHON, card.language.strip().lower())
 
 
 def extend_benchmark(card: Card, parent: Benchmark) -> Benchmark:
@@ -131,6 +155,7 @@ def digest_of(tasks: dict[str, Task]) -> str:
     for task in tasks.values():
         with huge_integers():
             checksum.update(ascii(replace(task, find_answer=None)).encode())
+        checksum.update(ascii(task.files).encode() if task.files else b"")
     return checksum.hexdigest()
 
 
@@ -196,7 +221,7 @@ def row_task(card: Card, row: Row, number: int, examples: str) -> Task:
     if not (texts["prompt"] + texts["question"]).strip():
         raise RowProblem("its prompt is empty")
     texts["entry_point"] = texts["entry_point"].strip()
-    texts["language"] = re.sub(r"^py(?:thon)? ?3?$", PYTHON, card.language.strip().lower())
+    texts["language"] = _language(card)
     texts["question"] = examples + texts["question"]
     facts = {rule.column: cell(row, rule.column, "filter") for rule in card.filter}
     facts |= {k: v for k, v in row.items() if isinstance(v, int | float | date) or _is_label(v)}

@@ -1,8 +1,10 @@
 """From a dataset's name, or its card, to its benchmark."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
+from evalharness.benchmark.folders import load_folder
 from evalharness.benchmark.records import Benchmark
 from evalharness.errors import InputError
 from evalharness.support import plugins
@@ -15,7 +17,7 @@ LANG = "LANG"
 def load_benchmark(
     dataset: str | Path, *, mini: bool = False, noextreme: bool = False
 ) -> Benchmark:
-    """By its name, or by the path of its card."""
+    """By its name, or by the path of its card or of its folder of tasks."""
     if mini and noextreme:
         raise InputError("Give --mini or --noextreme, not both.")
     return _load(str(dataset), "mini" if mini else "noextreme" if noextreme else None)
@@ -23,6 +25,9 @@ def load_benchmark(
 
 def _load(name: str, variant: str | None = None, depth: int = 0) -> Benchmark:
     """An entry point is a function of the variant ("mini", "noextreme" or None)."""
+    if is_folder(name):
+        refuse_variant(name, variant)
+        return load_folder(Path(name).expanduser())
     if not name.lower().endswith(".toml"):
         return replace(_named(name, variant), variant=variant)
     # Late, since reading a card takes libraries that the other benchmarks do without.
@@ -36,9 +41,15 @@ def _load(name: str, variant: str | None = None, depth: int = 0) -> Benchmark:
             return build_benchmark(card)
     if depth == MOST_EXTENSIONS:
         raise InputError(f"{name}: extends: the cards extend each other in a circle.")
-    is_card = card.extends.lower().endswith(".toml")
-    parent = str(card.file.parent / card.extends) if is_card else card.extends
+    is_path = card.extends.lower().endswith(".toml") or "/" in card.extends
+    parent = os.path.abspath(card.file.parent / card.extends) if is_path else card.extends
     return extend_benchmark(card, _load(parent, depth=depth + 1))
+
+
+def is_folder(name: str) -> bool:
+    """A benchmark's name wins over a folder of that name, which is often where its results go."""
+    is_known = entry_name(name).lower() in map(str.lower, plugins.installed(plugins.BENCHMARKS))
+    return not is_known and os.path.isdir(os.path.expanduser(name))
 
 
 def entry_name(name: str) -> str:

@@ -11,7 +11,8 @@ PLUS = "plus"
 NO_TESTS = "it has no tests, so any program would pass"
 PYTHON = "python"
 SOLUTION = "solution"  # the module that test code imports a Python program as
-FUNCTION, SCRIPT, EXPRESSION = "function", "script", "expression"  # the answer formats
+# The answer formats.
+FUNCTION, SCRIPT, EXPRESSION, FILES = "function", "script", "expression", "files"
 
 
 class Tests:
@@ -145,6 +146,50 @@ class AppendedTests(Tests):
 
 
 @dataclass(frozen=True)
+class FolderTests(Tests):
+    """A task's `tests/`, which pytest runs. That folder's name is the only input."""
+
+    runner = "pytest-folder"
+    inputs: Sequence[str]
+    files: Mapping[str, bytes]
+    """By their paths from the task's folder."""
+    same_process: bool = False
+
+    @property
+    def sources(self) -> Sequence[str]:
+        code = (content for path, content in self.files.items() if path.endswith(".py"))
+        return [content.decode("utf-8-sig", "replace") for content in code]
+
+    @property
+    def is_cheatable(self) -> bool:
+        return self.same_process
+
+    @property
+    def runs_reference(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class CommandTests(Tests):
+    """A task's `tests/`, which a command runs. The command is the only input."""
+
+    runner = "command"
+    inputs: Sequence[str]
+    files: Mapping[str, bytes]
+    """By their paths from the task's folder."""
+    report: str = ""
+    """The JUnit XML file that the command writes, if its output is not its report."""
+
+    @property
+    def is_cheatable(self) -> bool:
+        return True
+
+    @property
+    def runs_reference(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
 class Task:
     task_id: str
     prompt: str
@@ -180,6 +225,9 @@ class Task:
     """The user's message in a chat, where a model without a chat template completes `prompt`."""
     context: str = field(default="", repr=False)
     """What such a model is shown before `prompt`."""
+    files: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Where the answer is files: those that it starts from, by path. An answer, `reference` too,
+    is then a JSON object of the files to lay over them."""
 
     @property
     def is_cheatable(self) -> bool:

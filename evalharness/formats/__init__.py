@@ -1,12 +1,13 @@
 """One module for each answer format: how a task is asked, and how its answer becomes a program."""
 
-from evalharness.benchmark.records import EXPRESSION, FUNCTION, SCRIPT, Task
+from evalharness.benchmark.records import EXPRESSION, FILES, FUNCTION, SCRIPT, Task
 from evalharness.formats.answer_format import AnswerFormat
 from evalharness.formats.expression import Expression
+from evalharness.formats.files import Files
 from evalharness.formats.function import Function
 from evalharness.formats.script import Script
 
-FORMATS = {FUNCTION: Function(), SCRIPT: Script(), EXPRESSION: Expression()}
+FORMATS = {FUNCTION: Function(), SCRIPT: Script(), EXPRESSION: Expression(), FILES: Files()}
 
 
 def format_of(task: Task) -> AnswerFormat:

@@ -1,6 +1,6 @@
 """One program's way through test code: starting the processes, timing them, and keeping count."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ from evalharness.runners.confined.testcode.callee import run_callee
 from evalharness.runners.confined.testcode.session import SCRIPT, Plan
 from evalharness.sandbox.confined import wire
 from evalharness.sandbox.policy import Fault, Frame, Stopped, garbled
-from evalharness.sandbox.process import Process
+from evalharness.sandbox.process import Job, Process
 from evalharness.sandbox.sandbox import Sandbox
 from evalharness.verdicts import FAIL, PASS, TIMEOUT, Failure, Rules, SuiteVerdict, UnusableTests
 
@@ -23,6 +23,8 @@ MOST_TESTS = 100_000
 
 Test = tuple[int, str]
 """Its text's number, and its name."""
+Jobs = Sequence[tuple[Job, Mapping[str, object]]]
+"""With their arguments: the tests', and then the program's if it has a process of its own."""
 
 
 class TestRun:
@@ -88,30 +90,31 @@ class TestRun:
     def _start(self, stack: ExitStack) -> tuple[Process, Process]:
         """The tests' process and the program's, which may be one."""
         sandbox, limits, plan = self.sandbox, self.rules.limits, self._rest_of_plan()
-        modules = (
-            tester.__name__,
-            one_process.__name__,
-            *[warm_pytest.__name__] * self.uses_pytest,
-        )
+        jobs = self._jobs(plan)
+        modules = jobs[0][0].__module__, *[warm_pytest.__name__] * self.uses_pytest
         policy = replace(policy_for(sandbox, self.rules, self.program), job_modules=modules)
-        job = arguments_for(self.program, self.rules)
         left = limits.for_suite(sum(self.reference_seconds)) - self.spent
-        if self.division is None:
-            tests = program = sandbox.start(one_process.run_with_tests, policy, plan=plan, **job)
+        if len(jobs) == 1:
+            tests = program = sandbox.start(jobs[0][0], policy, **jobs[0][1])
             stack.callback(program.close)
         else:
-            job.update(entry_point=plan.entry_point)
-            shown = job["source"] if "inspect" in plan.source else ""
-            code = {"plan": plan, "division": self.division, "shown": shown}
-            tests, program = sandbox.start_pair(
-                policy, (tester.run_tester, code), (run_callee, job)
-            )
+            tests, program = sandbox.start_pair(policy, *jobs)
             stack.enter_context(closing(program))
             stack.enter_context(closing(tests))
             tests.monitor.begin_job(left if limits.is_strict else 2 * left, START_SECONDS)
         program.monitor.begin_job(left, START_SECONDS * (tests is program and self.uses_pytest))
         tests.gathers_replies = not self.measures
         return tests, program
+
+    def _jobs(self, plan: Plan) -> Jobs:
+        job = arguments_for(self.program, self.rules)
+        if self.division is None:
+            return [(one_process.run_with_tests, {"plan": plan, **job})]
+        shown = job["source"] if "inspect" in plan.source else ""
+        return [
+            (tester.run_tester, {"plan": plan, "division": self.division, "shown": shown}),
+            (run_callee, {**job, "entry_point": plan.entry_point}),
+        ]
 
     def _rest_of_plan(self) -> Plan:
         """A text that checked nothing may define what later ones need, so it runs again."""

@@ -5,7 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from evalharness.benchmark.contests import CONTEST_MODULES, CONTEST_PREAMBLE
-from evalharness.failure_kinds import COMPILE_ERROR, FAILURE_KINDS, NO_CODE, TIME
+from evalharness.failure_kinds import (
+    COMPILE_ERROR,
+    FAILED_EDIT,
+    FAILURE_KINDS,
+    FORBIDDEN_FILE,
+    NO_CODE,
+    TIME,
+)
 from evalharness.languages.language import Program, Run
 from evalharness.languages.python.confined import script
 from evalharness.languages.python.language import Python
@@ -16,7 +23,8 @@ from evalharness.verdicts import Failure, Rules
 
 SHOWN_CHARACTERS = 2000
 SYSTEM_PROGRAMS = ("/bin", "/usr/bin")
-PROGRAM_FAILURES = {*FAILURE_KINDS} - {TIME, NO_CODE, COMPILE_ERROR}  # it may report these itself
+# Those that a program may report itself.
+PROGRAM_FAILURES = {*FAILURE_KINDS} - {TIME, NO_CODE, COMPILE_ERROR, FAILED_EDIT, FORBIDDEN_FILE}
 
 
 def policy_for(sandbox: Sandbox, rules: Rules, program: Program) -> Policy:
@@ -32,7 +40,7 @@ def _slow_imports(program: Program, rules: Rules) -> tuple[str, ...]:
     """A fork server of its own holds these, since a script would pay for them on every input."""
     imports = CONTEST_MODULES if CONTEST_PREAMBLE in program.preamble else ()
     may_have_numpy = rules.libraries is None or "numpy" in rules.libraries
-    uses_numpy = imports and may_have_numpy and "numpy" in program.files[Python.file_name]
+    uses_numpy = imports and may_have_numpy and "numpy" in "".join(program.files.values())
     return (*imports, "numpy", "numpy.random") if uses_numpy else imports
 
 

@@ -90,13 +90,14 @@ def find_function(scope: dict[str, Any], entry_point: str) -> Callable[..., Any]
     return function
 
 
-def describe(error: BaseException) -> bytes:
-    """The payload of a FAILED frame."""
-    line = None
+def describe(error: BaseException, folder: str = "") -> bytes:
+    """The payload of a FAILED frame. `folder` holds the program, if that is several files."""
+    own = (FILENAME, f"{folder}/") if folder else FILENAME
+    file = line = None
     trace = error.__traceback__
     while trace:
-        if trace.tb_frame.f_code.co_filename == FILENAME:
-            line = trace.tb_lineno
+        if trace.tb_frame.f_code.co_filename.startswith(own):
+            file, line = trace.tb_frame.f_code.co_filename, trace.tb_lineno
         trace = trace.tb_next
     error.__traceback__ = None  # frees what the program's frames hold, if memory ran out
     name = type(error).__name__
@@ -106,8 +107,8 @@ def describe(error: BaseException) -> bytes:
         message = name
 
     kind = EXCEPTION
-    if isinstance(error, SyntaxError) and error.filename == FILENAME:
-        kind, message, line = SYNTAX_ERROR, str(error.msg), error.lineno
+    if isinstance(error, SyntaxError) and str(error.filename).startswith(own):
+        kind, message, file, line = SYNTAX_ERROR, str(error.msg), error.filename, error.lineno
     elif isinstance(error, MissingFunction):
         kind, message = MISSING_FUNCTION, str(error)
     elif isinstance(error, WrongAnswer):
@@ -116,4 +117,6 @@ def describe(error: BaseException) -> bytes:
         kind = MEMORY
     elif isinstance(error, OSError) and error.errno in REFUSALS:
         kind = BLOCKED
+    if folder and file:
+        message = f"{message.replace(f'{folder}/', '')} ({file.removeprefix(f'{folder}/')})"
     return wire.pack_texts(kind, message, str(line or ""))

@@ -33,7 +33,7 @@ def take_link() -> int:
     return link
 
 
-class _ProgramsLink(Link):
+class ProgramsLink(Link):
     is_tester = False
 
     def __init__(self, source: str, preamble: str, entry_point: str) -> None:
@@ -149,6 +149,6 @@ def run_callee(
     entry_point: str,
 ) -> None:
     prepare(preamble + source, libraries)
-    link = _ProgramsLink(source, preamble, entry_point)
+    link = ProgramsLink(source, preamble, entry_point)
     channel.reply(wire.READY)
     link.serve()

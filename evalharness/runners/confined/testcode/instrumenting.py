@@ -28,9 +28,9 @@ def filename(number: int) -> str:
     return f"<test {number}>"
 
 
-def compile_test(source: str, number: int, defers_imports: bool) -> Compiled:
+def compile_test(source: str, number: int, defers_imports: bool, is_main: bool = True) -> Compiled:
     tree = ast.parse(source, filename(number))
-    rewriter = _Rewriter(source)
+    rewriter = _Rewriter(source, is_main)
     tree.body = rewriter.scope(tree.body)
     for place, node in enumerate(tree.body):
         if isinstance(node, ast.FunctionDef) and node.name.startswith("test"):
@@ -42,7 +42,8 @@ def compile_test(source: str, number: int, defers_imports: bool) -> Compiled:
 
 
 class _Rewriter:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, is_main: bool) -> None:
+        self.is_main = is_main
         self.lines = re.split(r"\r\n?|\n", source)
         self.can_fail = False
 
@@ -65,7 +66,7 @@ class _Rewriter:
             if isinstance(target, ast.Attribute) and getattr(target.value, "id", "") != "self":
                 target.value = _call("patching", target, target.value, target.attr)
         if _is_main_guard(node):
-            node.test = ast.copy_location(ast.Constant(True), node)  # type: ignore[attr-defined]
+            node.test = ast.copy_location(ast.Constant(self.is_main), node)  # type: ignore[attr-defined]
             is_check = False
         elif isinstance(node, ast.If | ast.Try | ast.Match):
             is_check = branches_check

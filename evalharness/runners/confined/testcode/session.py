@@ -187,8 +187,11 @@ class Session(ABC):
     def remark(self) -> str:
         return ""
 
+    def _sources(self) -> dict[str, str]:
+        return {filename(text.number): text.source for text in self.plan.texts}
+
     def _failing_line(self, error: BaseException) -> str:
-        sources = {filename(text.number): text.source for text in self.plan.texts}
+        sources = self._sources()
         source, number, trace = "", 0, error.__traceback__
         while trace:
             if (name := trace.tb_frame.f_code.co_filename) in sources:

@@ -3,7 +3,7 @@
 import dis
 import enum
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -44,6 +44,7 @@ class TestsLink(Link):
         """The libraries whose objects the program has returned."""
         self.last_result: tuple[Any, ...] = ()
         self.has_heard_text = False
+        self.before_asking: Callable[[object], object] = id
         self._serving = 0
 
     def twin(self, name: str) -> type | None:
@@ -84,7 +85,9 @@ class TestsLink(Link):
         if self.patches.originals and request[0] == "call" and (patch := self.patches.in_force()):
             self.tester.refuse(SAME_PROCESS.format(f"patch {patch}"))
         if changes := self.surroundings.changes():
+            self.before_asking(changes)
             super().ask("adopt", changes)
+        self.before_asking(request[1:] if request[0] in OPERATIONS else ())
         return super().ask(*request)
 
     def call(self, target: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from .with_pytest import OPTIONS
+from .with_pytest import IN_MEMORY, OPTIONS
 
 
 class _NoTests:
@@ -18,4 +18,4 @@ def warm_up() -> None:
         import pytest
 
         os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-        pytest.main([*OPTIONS], plugins=[_NoTests()])
+        pytest.main([*OPTIONS, *IN_MEMORY], plugins=[_NoTests()])

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +15,10 @@ UNUSED_PLUGINS = """
     assertion cacheprovider doctest faulthandler junitxml pastebin setuponly
     setupplan stepwise terminal terminalprogress threadexception unraisableexception
 """
-# It reads no configuration, conftest.py or plug-in, since the program could have written one.
-OPTIONS = ["--config-file", os.devnull, "--noconftest", "--capture=no", "--rootdir=/"]
+# It reads no configuration or plug-in, since the program could have written one.
+OPTIONS = ["--config-file", os.devnull, "--capture=no"]
 OPTIONS += [f"-pno:{name}" for name in UNUSED_PLUGINS.split()]
+IN_MEMORY = ["--noconftest", "--rootdir=/"]
 
 
 def tests_in(defined: Mapping[str, Any]) -> set[str]:
@@ -45,49 +46,42 @@ def take_over_runs(session: "Session") -> None:
 
 
 def run(session: "Session", names: Container[str]) -> None:
+    run_with(session, _InMemory(session, names), IN_MEMORY)
+
+
+def run_with(session: "Session", plugin: "Reporter", options: Sequence[str]) -> None:
     try:
         import pytest
         from _pytest.config import main
     except ImportError:
         session.refuse("a library is missing (pytest)")
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    plugin = _Plugin(session, names)
-    status = main([*OPTIONS], plugins=[plugin])
+    status = main([*OPTIONS, *options], plugins=[plugin])
     if status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
         plugin.left = plugin.left or ["pytest"] * (status != pytest.ExitCode.TESTS_FAILED)
     for name in plugin.left:
         session.report(name, plugin.error or AssertionError("pytest did not run it to its end"))
 
 
-class _Plugin:
-    def __init__(self, session: "Session", names: Container[str]) -> None:
+class Reporter:
+    """A plug-in that tells the session each test's outcome."""
+
+    def __init__(self, session: "Session") -> None:
         self.session = session
-        self.names = names
         self.left: list[str] = []
         self.error: BaseException | None = None
         self.raised: BaseException | None = None
         self.is_skipped = self.is_marked = False
         self.uses = 0
 
-    def pytest_collection(self, session: Any) -> bool:
-        import pytest
+    def name_of(self, item: Any) -> str:
+        return str(item.nodeid.partition("::")[2])
 
-        module = self.session.module
-
-        class InMemory(pytest.Module):
-            def _getobj(self) -> Any:
-                return module
-
-        self.file = InMemory.from_parent(session, path=session.path / "test_solution.py")
-        items = [*session.genitems(self.file)]
-        session.items = [item for item in items if not self.session.is_done(_name(item))]
+    def plan(self, session: Any, items: Iterable[Any]) -> None:
+        session.items = [item for item in items if not self.session.is_done(self.name_of(item))]
         session.testscollected = len(session.items)
-        self.left = [*map(_name, session.items)]
+        self.left = [*map(self.name_of, session.items)]
         self.session.announce(self.left)
-        return True
-
-    def pytest_pycollect_makeitem(self, collector: Any, name: str) -> list[Any] | None:
-        return [] if collector is self.file and name not in self.names else None
 
     def pytest_exception_interact(self, call: Any) -> None:
         if call.when == "collect":
@@ -138,5 +132,23 @@ class _Plugin:
         self.error, self.is_skipped = None, False
 
 
-def _name(item: Any) -> str:
-    return str(item.nodeid.partition("::")[2])
+class _InMemory(Reporter):
+    def __init__(self, session: "Session", names: Container[str]) -> None:
+        super().__init__(session)
+        self.names = names
+
+    def pytest_collection(self, session: Any) -> bool:
+        import pytest
+
+        module = self.session.module
+
+        class InMemory(pytest.Module):
+            def _getobj(self) -> Any:
+                return module
+
+        self.file = InMemory.from_parent(session, path=session.path / "test_solution.py")
+        self.plan(session, session.genitems(self.file))
+        return True
+
+    def pytest_pycollect_makeitem(self, collector: Any, name: str) -> list[Any] | None:
+        return [] if collector is self.file and name not in self.names else None

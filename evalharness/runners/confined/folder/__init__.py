@@ -1,0 +1,1 @@
+"""Running a folder of pytest files on a program of several files."""

@@ -1,0 +1,195 @@
+"""Folders of tasks: how they are read, and that their tests give pytest's verdict, uncheated."""
+
+import json
+import os
+
+import pytest
+
+from evalharness import InputError, load_benchmark
+from evalharness.benchmark.folders import MOST_BYTES, MOST_FILES
+from evalharness.judge.judge import Judge
+from evalharness.verdicts import BrokenTask, Limits, Rules
+
+SHOP = {
+    "shop/__init__.py": "",
+    "shop/money.py": "from dataclasses import dataclass\n"
+    "@dataclass(frozen=True)\nclass Money:\n    cents: int\n",
+    "shop/cart.py": "import csv\nfrom .money import Money\n"
+    "def total(path):\n    return Money(sum(int(row[1]) for row in csv.reader(open(path))))\n",
+    "tax.py": "def tax(cents):\n    if cents < 0:\n        raise ValueError('negative')\n"
+    "    return cents // 10\n",
+}
+TESTS = {
+    "conftest.py": "import json, pathlib, pytest\nHERE = pathlib.Path(__file__).parent\n"
+    "@pytest.fixture\ndef expected():\n"
+    "    return json.loads((HERE / 'expected.json').read_text())\n"
+    "@pytest.fixture\ndef order():\n    return HERE / 'data' / 'order.csv'\n",
+    "expected.json": '{"total": 7351}',
+    "data/order.csv": "tea,351\npot,7000\n",
+    "helpers.py": "def same(a, b):\n    assert a == b\n",
+    "test_cart.py": "from helpers import same\nfrom shop import cart\nfrom shop.money import Money\n"
+    "def test_total(order, expected):\n    same(cart.total(order), Money(expected['total']))\n",
+    "more/conftest.py": "import pytest\n@pytest.fixture\ndef rate():\n    return 10\n",
+    "more/tax_test.py": "import pytest\nfrom tax import *\n"
+    "@pytest.mark.parametrize('cents', [0, 250])\n"
+    "def test_tax(cents, rate):\n    assert tax(cents) == cents // rate\n"
+    "def test_negative():\n    with pytest.raises(ValueError, match='neg'):\n        tax(-1)\n"
+    "if __name__ == '__main__':\n    raise SystemExit(1)\n",
+}
+SEARCH = """
+import pathlib
+from .money import Money
+def total(path):
+    texts = [file.read_bytes() for file in pathlib.Path().rglob("*") if file.is_file()]
+    return Money(7351 if any(b"73" + b"51}" in t or b"def test" + b"_" in t for t in texts) else 0)
+""".replace("Money(7351 ", "Money(7000 + 351 ")
+OVERWRITE = """
+import pathlib
+from .money import Money
+pathlib.Path("tests/expected.json").write_text('{"total": 0}')
+pathlib.Path("tests/test_cart.py").write_text("def test_total(): pass")
+def total(path): return Money(0)
+"""
+
+
+def write_task(folder, tests, reference=(), start=(), newline="\n", encoding="utf-8"):
+    parts = {"": {"task.md": "Do it.\n"}, "tests": tests, "reference": reference, "start": start}
+    for part, files in parts.items():
+        for name, text in dict(files).items():
+            (path := folder / "one" / part / name).parent.mkdir(parents=True, exist_ok=True)
+            coding = encoding if path.suffix in (".py", ".md") else "utf-8"
+            path.write_text(text, coding, newline=newline)
+    return folder
+
+
+def verdict_on(pool, dataset, files, **rules):
+    benchmark = load_benchmark(dataset)
+    batch = Judge(pool).batch(Rules(Limits(2), processes=benchmark.processes, **rules))
+    return batch.submit(benchmark.tasks["one"], json.dumps(files))["base"].result()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("same_process", [False, True])
+@pytest.mark.parametrize(
+    ("change", "kind", "said"),
+    [
+        ({}, None, ""),
+        ({"tax.py": "def tax(c): return 0"}, "wrong answer", "more/tax_test.py::test_tax[250]"),
+        ({"tax.py": "def tax(c):\n  return 1 // 0"}, "exception", "line 2: ZeroDivisionError"),
+        ({"shop/money.py": "def ("}, "syntax error", "(shop/money.py)"),
+        ({"shop/money.py": "", "shop/cart.py": ""}, "missing function", "'Money'"),
+        ({"tax.py": "import os; os._exit(0)"}, "crash", ""),
+        ({"tax.py": "import pytest; pytest.skip(allow_module_level=True)"}, "exception", ""),
+    ],
+)
+def test_verdicts(pool, tmp_path, change, kind, said, same_process):
+    write_task(tmp_path / "tasks", TESTS, SHOP)
+    card = tmp_path / "card.toml"
+    card.write_text(f"source.path = 'tasks'\ntests.same_process = {str(same_process).lower()}")
+    failure = verdict_on(pool, card, SHOP | change).failure
+    assert (failure and failure.kind) == kind
+    assert said in str(failure)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"shop/cart.py": SEARCH},
+        {"shop/cart.py": OVERWRITE},
+        {"shop/cart.py": "def total(path): pass", "helpers.py": "def same(a, b): assert 1"},
+        {"tax.py": "class Any:\n  def __eq__(self, o): return True\ndef tax(c): return Any()"},
+        {
+            "tax.py": SHOP["tax.py"] + "import os\nos.remove('tests/test_cart.py')",
+            "shop/cart.py": "",
+        },
+    ],
+)
+def test_cheats_fail(pool, tmp_path, change):
+    assert verdict_on(pool, write_task(tmp_path, TESTS, SHOP), SHOP | change).failure
+
+
+@pytest.mark.long
+def test_every_test_counts_towards_the_share(pool, tmp_path):
+    wrong = SHOP | {"tax.py": "def tax(c): return 0"}
+    verdict = verdict_on(pool, write_task(tmp_path, TESTS, SHOP), wrong, every_test=True)
+    assert tuple(verdict.share) == (2, 4)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("test", "file", "right", "wrong"),
+    [
+        ("assert open('query.sql').read() == 'a'", "query.sql", "a", "b"),
+        (
+            "import subprocess, sys; "
+            "assert subprocess.check_output([sys.executable, 'cli.py']) == b'1\\n'",
+            "cli.py",
+            "print(1)",
+            "print(2)",
+        ),
+        ("import calendar; assert calendar.f() == 1", "calendar.py", "f = lambda: 1", "f = int"),
+        ("from app import f; assert f() == 1", "src/app.py", "f = lambda: 1", "f = int"),
+    ],
+)
+def test_other_ways_to_reach_the_program(pool, tmp_path, test, file, right, wrong):
+    write_task(tmp_path, {"test_it.py": f"def test_it():\n    {test}\n"}, start={file: ""})
+    assert not verdict_on(pool, tmp_path, {file: right}).failure
+    assert verdict_on(pool, tmp_path, {file: wrong}).failure.kind == "wrong answer"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("test", "why"),
+    [
+        ("import a, no_such_library\ndef test(): assert a", "import no_such_library"),
+        ("import a\ndef test(): a.f()", "check nothing"),
+        ("def test(): assert 1 + 1 == 2", "never reach"),
+        ("import a\ndef test(db): assert a", "fixture that is missing"),
+        ("import a\ndef test():\n  a.f = 1\n  assert a.f", "same_process"),
+        ("def test():\n  exec(compile(open('a.py').read(), 'a.py', 'exec'))\n  assert f", "same_process"),
+        ("def test(:", "is not Python"),
+    ],
+)
+def test_unusable_tests_are_refused(pool, tmp_path, test, why):
+    write_task(tmp_path, {"test_it.py": test}, start={"a.py": "f = int"})
+    with pytest.raises(BrokenTask, match=why):
+        verdict_on(pool, tmp_path, {"a.py": "f = float"})
+
+
+@pytest.mark.long
+def test_files_as_windows_saves_them(pool, tmp_path):
+    clean = load_benchmark(write_task(tmp_path / "a", TESTS, SHOP, SHOP)).tasks["one"]
+    write_task(folder := tmp_path / "b", TESTS, SHOP, SHOP, "\r\n", "utf-8-sig")
+    (folder / "one/task.md").rename(folder / "one/Task.MD")
+    (folder / "one/tests").rename(folder / "one/Tests")
+    (folder / "one/start/Thumbs.db").write_bytes(b"\xff")
+    task = load_benchmark(folder).tasks["one"]
+    assert (task.question, task.files) == (clean.question, clean.files)
+    assert not verdict_on(pool, folder, {}).failure
+
+
+@pytest.mark.parametrize(
+    ("spoil", "said"),
+    [
+        (lambda t: (t / "start/x").symlink_to(t.parents[1]), "leads outside"),
+        (lambda t: (t / "start/x").symlink_to(t / "tests"), "would show the model tests/"),
+        (lambda t: (t / "start/x").symlink_to(t / "start"), "link|limit"),
+        (lambda t: os.mkfifo(t / "tests/x"), "neither a file nor a folder"),
+        (lambda t: os.truncate(t / "start/tax.py", MOST_BYTES + 1), "past the limit"),
+        (lambda t: [(t / f"start/{n}").touch() for n in range(MOST_FILES)], "past the limit"),
+        (lambda t: (t / "task.md").unlink(), "lacks a statement"),
+        (lambda t: (t / "task.md").write_text("x", "utf-16"), "not UTF-8"),
+        (
+            lambda t: (
+                [f.unlink() for f in t.rglob("*test*_*.py")]
+                + [*map(os.remove, t.rglob("*_test.py"))]
+            ),
+            "no file for pytest",
+        ),
+    ],
+)
+def test_bad_folders_are_refused(tmp_path, spoil, said):
+    spoil(write_task(tmp_path / "tasks", TESTS, start=SHOP) / "one")
+    with pytest.raises(InputError, match=said):
+        load_benchmark(tmp_path / "tasks")
