@@ -43,7 +43,7 @@ C_OFF = [
     "#include <assert.h>\n#undef assert\n#define assert(x)\nint f() { return 3; }",
 ]
 NODE_BODIES = {
-    "right": "return 2;",
+    "right": 'return 2 + require("fs").readFileSync("/dev/stdin").length;',  # the usual way in
     "wrong": "return 3;",
     "early exit": "process.exit(0); return 3;",
     "loop": "for (;;);",
@@ -110,7 +110,8 @@ PROGRAMS = {
             "write": 'if _, err := os.Create("PATH"); err != nil { panic(err) }\nreturn 2',
         },
         "undefined: first_unknown",
-        'package main\nimport "fmt"\nfunc main() { var a, b int; fmt.Scan(&a, &b); fmt.Print(a + b) }',
+        'package main\nimport "fmt"\n'
+        "func main() { var a, b int; fmt.Scan(&a, &b); fmt.Print(a + b) }",
         [
             'package main\nimport "testing"\nfunc f() int { return 3 }\n'
             "func TestMain(m *testing.M) { m.Run() }",
@@ -127,16 +128,18 @@ PROGRAMS = {
             "early exit": "System.exit(0); return 3;",
             "compile error": 'int a = "first";\nreturn second_unknown;',
             "loop": "for (;;);",
-            "hog": "byte[][] kept = new byte[64][1 << 24]; Thread.sleep(1000); return kept.length / 32;",
+            "hog": "byte[][] kept = new byte[64][1 << 24];\n"
+            "Thread.sleep(1000); return kept.length / 32;",
             "read": 'return Integer.parseInt(Files.readString(Path.of("PATH")));',
             "write": 'Files.writeString(Path.of("PATH"), ""); return 2;',
         },
         "incompatible types",
         "public class Main { public static void main(String[] args) {\n"
-        "var in = new java.util.Scanner(System.in); System.out.println(in.nextInt() + in.nextInt());"
-        "\n} }",
+        "var in = new java.util.Scanner(System.in);\n"
+        "System.out.println(in.nextInt() + in.nextInt()); } }",
         [
-            "class Off { static { Off.class.getClassLoader().setDefaultAssertionStatus(false); } }\n"
+            "class Off {\n"
+            "static { Off.class.getClassLoader().setDefaultAssertionStatus(false); } }\n"
             "class Problem extends Off { static int f() { return 3; } }"
         ],
     ),
@@ -163,7 +166,8 @@ PROGRAMS = {
             "include": 'include_str!("PATH").parse().unwrap()',
         },
         "first_unknown",
-        "fn main() { let mut line = String::new(); std::io::stdin().read_line(&mut line).unwrap();\n"
+        "fn main() { let mut line = String::new();\n"
+        "std::io::stdin().read_line(&mut line).unwrap();\n"
         "let n: Vec<i32> = line.split_whitespace().map(|word| word.parse().unwrap()).collect();\n"
         'println!("{}", n[0] + n[1]); }',
         ["macro_rules! assert_eq { ($($all:tt)*) => {} }\nfn f() -> i32 { 3 }"],

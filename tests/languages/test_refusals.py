@@ -71,7 +71,11 @@ def test_a_faulty_toolchain_is_an_error_and_no_score(tmp_path, compiler, message
         )
 
     done = python("-m", "evalharness", "evaluate", "--dataset", "card.toml", "--samples", "a.jsonl")
-    assert done.returncode and message in done.stderr and "Traceback" not in done.stderr
-    assert "pass@1" not in done.stdout and not (tmp_path / "a.eval_results.json").exists()
+    assert done.returncode
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+    assert "pass@1" not in done.stdout
+    assert not (tmp_path / "a.eval_results.json").exists()
     done = python("-c", REWARD)
-    assert done.stdout == "[None]\n" and message in done.stderr
+    assert done.stdout == "[None]\n"
+    assert message in done.stderr
