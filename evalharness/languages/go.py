@@ -65,7 +65,8 @@ class Go(ParsedLanguage):
         """The preamble's imports are added only where they are used, as Go demands."""
         if not re.search(r"(?m)^func Test", tests):
             raise ValueError("they have no Test function")
-        source = program.files[self.file_name]
+        # With a TestMain, the program would choose the exit status.
+        source = re.sub(r"\bTestMain\b", "ownTestMain", program.files[self.file_name])
         items = [*self.items(source, None), *self.items(tests, None)]
         own = {pair for item in items if item.is_import for pair in _imports(item.text)}
         code = [item.text for item in items if not item.is_import]
