@@ -55,7 +55,12 @@ class ParsedLanguage(Language):
     def closed(self, source: str) -> str:
         braces = [node.type for node in _leaves(self.parse(source)) if not node.is_missing]
         still_open = braces.count("{") + braces.count("${") - braces.count("}")
-        return source + "\n}" * still_open + "\n" if 0 < still_open <= self.depth else source
+        if not 0 < still_open <= self.depth:
+            return source
+        whole = source + "\n}" * still_open + "\n"
+        # A grammar may trip over valid code, Bash's above all. Then the margin decides.
+        is_closed = "\n}" in re.split(r"(?m)^\S.*\{$", source)[-1]
+        return source if is_closed and self.parse(whole).has_error else whole
 
     depth = 1
     """How many braces are open in the body of a task's function."""
@@ -162,6 +167,9 @@ def _select(
     task: Task,
 ) -> list[Item]:
     """What the function reaches, from its own block first, then the others, then the prompt."""
+    # A demo's `result = f(...)` may share its name with a local variable of the function.
+    demo = re.compile(rf"[^({{=]*=\s*(?:\$\()?(?:{'|'.join(map(re.escape, wanted))})[( ]")
+    own, *others = ([i for i in items if not demo.match(i.text)] for items in (own, *others))
     sources = [own, *others, given]
     kept = {item for item in own if item.is_import} | {item for item in given if item.is_import}
     defined = {name for item in own for name in item.names}
