@@ -17,12 +17,17 @@ from .openai_client import EXTENSIONS, OpenAIClientDecoder, found, text_of
 
 MOST_STOPS = 4  # the others are applied when the answer arrives
 OLD_LIMIT, NEW_LIMIT = "max_tokens", "max_completion_tokens"
+NO_SUFFIX = (
+    "If the server cannot fill in a middle itself, name the model's --tokenizer, "
+    "or ask in words with --force-chat."
+)
 CONFIG = "generation_config"
 SENT_BACK = ("reasoning_content", "reasoning_details")  # DeepSeek's and OpenRouter's, with calls
 
 
 class OpenAIDecoder(OpenAIClientDecoder):
     takes = "either"
+    api_style = ApiStyle(takes_suffix=True)
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
@@ -82,6 +87,8 @@ class OpenAIDecoder(OpenAIClientDecoder):
     def _complete(self, request: Request) -> Any:
         """Ids leave the server nothing to get wrong, but not every server takes them."""
         route = self.client.completions
+        if request.suffix is not None:
+            return self._infill(request)
         if self._takes_ids:
             try:
                 return self._call(route, request, OLD_LIMIT, prompt=list(request.token_ids))
@@ -92,6 +99,15 @@ class OpenAIDecoder(OpenAIClientDecoder):
         completion = self._call(route, request, OLD_LIMIT, prompt=text)
         self._takes_ids = False
         return completion
+
+    def _infill(self, request: Request) -> Any:
+        texts = {"prompt": request.text, "suffix": request.suffix}
+        try:
+            return self._call(self.client.completions, request, OLD_LIMIT, **texts)
+        except ServerError as error:
+            if error.may_pass:
+                raise
+            raise ServerError(error.status, f"{error}\n{NO_SUFFIX}") from None
 
     def _call(self, route: Any, request: Request, limit_name: str, **prompt: Any) -> Any:
         """One sample a call, so a server that ignores or caps `n` loses nothing."""

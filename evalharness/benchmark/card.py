@@ -30,6 +30,7 @@ class TaskTemplates(Table):
 
     id: str = ""
     prompt: str = ""
+    suffix: str = ""
     question: str = ""
     entry_point: str = ""
     reference: str = ""
@@ -49,6 +50,9 @@ class TestColumns(Table):
     tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
     checker: str = ""
     same_process: bool | list[str] = False
+
+
+class BaseTests(TestColumns):
     command: str = ""
     """For a folder of tasks, in place of pytest."""
     report: str = ""
@@ -95,7 +99,7 @@ class Card(Table):
     common_imports: list[str] = []
     source: Source = Source()
     task: TaskTemplates = TaskTemplates()
-    tests: TestColumns = TestColumns()
+    tests: BaseTests = BaseTests()
     extra_tests: TestColumns | None = None
     prompting: Prompting = Prompting()
     limits: CardLimits = CardLimits()

@@ -22,6 +22,7 @@ from evalharness.benchmark.folders import FolderSettings, load_folder
 from evalharness.benchmark.io_tests import with_tolerance
 from evalharness.benchmark.records import (
     BASE,
+    INFILL,
     NO_TESTS,
     PLUS,
     PYTHON,
@@ -156,6 +157,7 @@ def digest_of(tasks: dict[str, Task]) -> str:
         with huge_integers():
             checksum.update(ascii(replace(task, find_answer=None)).encode())
         checksum.update(ascii(task.files).encode() if task.files else b"")
+        checksum.update(ascii(task.suffix).encode() if task.answer_format == INFILL else b"")
     return checksum.hexdigest()
 
 
@@ -218,7 +220,7 @@ def row_id(card: Card, row: Row, number: int) -> str:
 
 def row_task(card: Card, row: Row, number: int, examples: str) -> Task:
     texts = {key: _fill(text, row, number, f"task.{key}") for key, text in card.task if key != "id"}
-    if not (texts["prompt"] + texts["question"]).strip():
+    if not (texts["prompt"] + texts["question"] + texts["suffix"]).strip():
         raise RowProblem("its prompt is empty")
     texts["entry_point"] = texts["entry_point"].strip()
     texts["language"] = _language(card)
@@ -230,15 +232,13 @@ def row_task(card: Card, row: Row, number: int, examples: str) -> Task:
         task = with_tests(task, BASE, card.tests, "tests", row)
         if not task.suites:
             raise RowProblem(NO_TESTS)
-        return (
-            with_tests(task, PLUS, card.extra_tests, "extra_tests", row)
-            if card.extra_tests
-            else task
-        )
+        if card.extra_tests:
+            task = with_tests(task, PLUS, card.extra_tests, "extra_tests", row)
     except MissingColumn:
         raise
     except RowProblem as problem:
-        return replace(task, suites={BASE: Streams((), ())}, problem=str(problem))
+        task = replace(task, suites={BASE: Streams((), ())}, problem=str(problem))
+    return replace(task, answer_format=INFILL) if card.task.suffix else task
 
 
 def _is_label(value: object) -> bool:

@@ -13,6 +13,7 @@ PYTHON = "python"
 SOLUTION = "solution"  # the module that test code imports a Python program as
 # The answer formats.
 FUNCTION, SCRIPT, EXPRESSION, FILES = "function", "script", "expression", "files"
+INFILL, EDIT = "infill", "edit"
 
 
 class Tests:
@@ -228,6 +229,8 @@ class Task:
     files: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Where the answer is files: those that it starts from, by path. An answer, `reference` too,
     is then a JSON object of the files to lay over them."""
+    suffix: str = field(default="", repr=False)
+    """Where the answer is a middle: the code that follows it, as `prompt` goes before it."""
 
     @property
     def is_cheatable(self) -> bool:

@@ -1,10 +1,13 @@
 """From a model's raw answer to the program that it meant. docs/extraction.md gives the rules."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evalharness.benchmark.records import Task
+from evalharness.benchmark.records import INFILL, Task
 from evalharness.extraction.reasoning import split_reasoning
 from evalharness.formats import format_of
+from evalharness.formats.files import Files
+from evalharness.formats.infill import is_joined
 from evalharness.support.quiet import no_warnings
 
 NO_CODE = "the answer has no code"
@@ -18,12 +21,21 @@ class Extraction:
     """Why there is no program. Wrong or broken code is a program: that is the judge's matter."""
 
 
-def extract_program(answer: str, task: Task) -> Extraction:
-    """Read a chat answer, a prompt with its completion, or a bare function body. Runs nothing."""
+def extract_program(answer: str, task: Task, earlier: Sequence[str] = ()) -> Extraction:
+    """Read a chat answer, a prompt with its completion, or a bare function body. Runs nothing.
+
+    `earlier` holds the programs of a conversation's turns so far, which edits apply to.
+    """
+    shape = format_of(task)
+    if task.answer_format == INFILL and is_joined(answer, task):
+        return Extraction(answer)
     answer = answer.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    reply, _, is_cut_off = split_reasoning(answer)
+    reply, _, is_cut_off = split_reasoning(answer, keeps_wrappers=isinstance(shape, Files))
     with no_warnings():
-        program = format_of(task).extract(reply, task, is_cut_off)
+        if isinstance(shape, Files):
+            program = shape.extract_after(earlier, reply, task)
+        else:
+            program = shape.extract(reply, task, is_cut_off)
     if not program:
         return Extraction("", CUT_OFF if is_cut_off else NO_CODE)
     return Extraction(program)

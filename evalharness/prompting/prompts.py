@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from evalharness.benchmark.records import PYTHON, Benchmark, Task
+from evalharness.benchmark.records import INFILL, PYTHON, Benchmark, Task
 from evalharness.errors import InputError
 from evalharness.formats import format_of
 from evalharness.formats.answer_format import INSTRUCTION
+from evalharness.prompting.fim import FimPrompter, find_fim
 from evalharness.prompting.records import (
     REASONING,
     ApiStyle,
@@ -47,8 +49,21 @@ class Prompter:
         own = self.tokenizer.chat_template if self.tokenizer else None
         return self.settings.chat_template or own
 
+    @cached_property
+    def infills(self) -> bool:
+        return any(task.answer_format == INFILL for task in self.benchmark.tasks.values())
+
+    @cached_property
+    def fim(self) -> FimPrompter | None:
+        if not (self.infills and self.tokenizer):
+            return None
+        return find_fim(self.tokenizer, self.settings.fim_template)
+
     @property
     def mode(self) -> Mode:
+        can_fill = self.fim if self.tokenizer else self.infills and self.api_style.takes_suffix
+        if can_fill and not any(self._chat_flags().values()):
+            return Mode.DIRECT
         if self.tokenizer is None:
             return Mode.API
         is_raw = self.benchmark.protocol.raw and not any(self._chat_flags().values())
@@ -78,6 +93,8 @@ class Prompter:
         The model has then seen that token only where nothing of the kind follows it.
         """
         if not self.tokenizer or self.mode is not Mode.DIRECT or self.settings.token_healing:
+            return False
+        if self.infills:  # whose models are trained on cuts at any character
             return False
         text = _direct_text(task)
         last_line = text.rstrip().rpartition("\n")[2]
@@ -118,6 +135,8 @@ class Prompter:
         # No stop string may fire inside reasoning, or inside a tool's code.
         is_free = self.settings.protocol == REASONING or bool(tools)
         request = Request(task.task_id, 0, keeps_markers=is_free, tools=tuple(tools))
+        if self.infills and self.mode is Mode.DIRECT:
+            return self._infilling(task, replace(request, stops=self.benchmark.direct_stops))
         messages = (*self.opening(task, tools), *later)
         own_stops = self.benchmark.direct_stops if task.question and not is_free else ()
         stops: tuple[str, ...]
@@ -128,7 +147,8 @@ class Prompter:
 
         if self.mode is Mode.DIRECT and task.question:  # whose answer may well print
             text = _direct_text(task)
-            stops = own_stops + self.benchmark.protocol.base_stops + END_TOKENS
+            ends = () if task.answer_format == FILES else END_TOKENS  # a file may hold `</s>`
+            stops = own_stops + self.benchmark.protocol.base_stops + ends
         elif self.mode is Mode.DIRECT:
             common = END_TOKENS if has_own_wording(task) else COMMON_STOPS
             text, stops = _direct_text(task), self.benchmark.direct_stops + common
@@ -147,6 +167,13 @@ class Prompter:
                 healed_text=healed_text,
                 first_tokens=first_tokens,
             )
+        return request
+
+    def _infilling(self, task: Task, request: Request) -> Request:
+        if not self.fim:  # to a server, an empty suffix would mean plain completion
+            return replace(request, text=task.prompt, suffix=task.suffix or "\n")
+        request = self.fim.request(task, request, self.settings.token_healing)
+        self.fim.tokenizer.check_fits_model(request.token_ids, task.task_id)
         return request
 
     def _begun_chat(self, messages: Sequence[Message]) -> str:
@@ -185,6 +212,17 @@ class Prompter:
 
     def _conflict(self) -> str | None:
         settings = self.settings
+        if self.infills and settings.fim_template is not None:
+            if self.tokenizer is None:
+                return "--fim-template needs the model's tokenizer: name it with --tokenizer."
+            if self.mode is Mode.CHAT:
+                flag = next(flag for flag, given in self._chat_flags().items() if given)
+                return f"{flag} is for chat, so it cannot go with --fim-template."
+        if self.infills and self.mode is Mode.DIRECT and self.tokenizer and not self.fim:
+            return (
+                f"{self.benchmark.name} asks for infilling, and the tokenizer has no known tokens "
+                "for that. Give them with --fim-template, or have a chat model asked in words."
+            )
         if self.mode is Mode.API:
             needs_text = {
                 "--force-base-prompt": settings.mode is Mode.DIRECT,
@@ -214,7 +252,12 @@ def whole_answer(code: str) -> str:
 
 def has_own_wording(task: Task) -> bool:
     """Whether EvalPlus's prompts and stops, which are made for Python, do not apply."""
-    return task.language != PYTHON or bool(task.instruction)
+    return (
+        task.language != PYTHON
+        or bool(task.instruction)
+        or task.answer_format == FILES
+        or task.answer_format == INFILL
+    )
 
 
 def begun_code(task: Task) -> str:
@@ -225,6 +268,8 @@ def begun_code(task: Task) -> str:
 
 
 def _direct_text(task: Task) -> str:
+    if task.answer_format == FILES:
+        return f"{format_of(task).question(task)}\n\n## Answer\n"
     return task.question or task.context + begun_code(task)
 
 

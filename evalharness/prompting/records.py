@@ -54,6 +54,7 @@ class PromptSettings:
     template_args: Mapping[str, Any] = field(default_factory=dict)
     system_prompt: str | None = None
     token_healing: bool = False
+    fim_template: str | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ class ApiStyle:
 
     ending: str = ""
     common_stops: bool = False
+    takes_suffix: bool = False
+    """Whether it fills in a middle itself, given the texts on both sides."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,8 @@ class Request:
     max_new_tokens: int = 768
     sampling: Sampling = Sampling()
     seed: int = 0
+    suffix: str | None = None
+    """For a server that builds an infilling prompt itself. `text` is the prefix, and has no ids."""
 
 
 def with_parsed_arguments(message: Message) -> Message:

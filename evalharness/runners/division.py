@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
-from evalharness.benchmark.records import Assertions, Task
+from evalharness.benchmark.records import INFILL, Assertions, Task
 from evalharness.formats import format_of
 from evalharness.runners.confined.boundary.proxies import COMPARISONS
 from evalharness.runners.confined.testcode.tester import Division
@@ -19,6 +19,11 @@ def divide(task: Task, tests: Assertions) -> Division:
     solved = _body(reference)
     given = _definitions([*_body(task.preamble), *_body(task.prompt)])
     owed = {name for name, node in given.items() if _is_stub(node)}
+    if task.answer_format == INFILL:  # whose prompt may end anywhere, even inside a helper
+        cut = task.prompt.count("\n")
+        before = [node for node in solved if (node.end_lineno or 0) <= cut]
+        given = _definitions([*_body(task.preamble), *before])
+        owed = {*_definitions(solved).keys() - given.keys()}
     claimed = {*owed}
     if tests.names_entry_point:
         # A function of the reference's is owed too if the statement speaks of it.

@@ -10,7 +10,7 @@ from evalharness.benchmark.records import PYTHON, Benchmark
 from evalharness.benchmark.task_ids import TaskIds
 from evalharness.errors import HarnessError, InputError
 from evalharness.languages.language import find_language
-from evalharness.storage.sample_formats import Entry
+from evalharness.storage.sample_formats import INSTRUCTION_KIND, Entry
 from evalharness.support import plugins
 
 POOR_FIT, GOOD_FIT = 0.2, 0.5
@@ -44,6 +44,19 @@ def _by_prompts(
                 )
     is_in_order = all(told.get(e.task, t) == t for e, t in zip(entries, placed, strict=True))
     return placed if is_in_order else [told.get(entry.task) for entry in entries]
+
+
+def for_its_instruction(
+    entries: Sequence[Entry], benchmark: Benchmark, path: Path
+) -> Sequence[Entry]:
+    """CanItEdit's tool writes the answers to both of a task's instructions side by side."""
+    wanted = next((task.facts.get(INSTRUCTION_KIND) for task in benchmark.tasks.values()), None)
+    if not (wanted and entries):
+        return entries
+    if kept := [entry for entry in entries if entry.extra.get(INSTRUCTION_KIND, wanted) == wanted]:
+        return kept
+    other = str(entries[0].extra[INSTRUCTION_KIND])[:40]
+    raise InputError(f"{path} answers {other!r}, but {benchmark.name} asks {wanted!r}.")
 
 
 def check_benchmark(entries: Sequence[Entry], benchmark: Benchmark, path: Path) -> None:

@@ -10,15 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from evalharness.errors import InputError
+from evalharness.formats.files import are_files
 from evalharness.languages.language import find_language
 from evalharness.support import plugins
 
 MAX_FILE_SIZE = 1 << 30  # unzipped
 MAX_SAMPLE_SIZE = 8 << 20  # in characters
 MAX_NESTING = 100
+FILES, FAILED_EDIT, DIFF = "files", "failed_edit", "diff"  # the keys of an answer that is files
 OWN_KEYS = ("task_id", "solution", "completion")
 OLD_VERDICTS = re.compile(r"(base|plus)_(status|fail_tests)|reason|failure|extra")
-MULTIPLE_FILE = re.compile(r"(?i)((?:HumanEval|mbpp)_\d+_\w+)(\.results)?\.json(\.gz)?")
+MULTIPLE_FILE = re.compile(  # CanItEdit's tool writes the same form
+    r"(?i)((?:HumanEval|mbpp)_\d+_\w+|\d+_.+_instruction_[a-z]+)(\.results)?\.json(\.gz)?"
+)
+INSTRUCTION_KIND = "instr_kind"
 SPACE = re.compile(r"[\s\ufeff]*")  # files that were joined may each have had a BOM
 
 
@@ -174,9 +179,12 @@ def _from_multiple(row: Mapping[str, Any], place: str) -> Iterator[Entry]:
     if not isinstance(row[key], list):
         raise InputError(f'{place}: "{key}" must be a list.')
     language = str(row["language"]) if row.get("language") else None
+    extra = {INSTRUCTION_KIND: str(row[INSTRUCTION_KIND])} if INSTRUCTION_KIND in row else {}
     for item in row[key]:
+        if extra and isinstance(item, dict):  # as later versions of CanItEdit's tool write it
+            item = item.get("content", item)
         code = _code(item, place) if key == "completions" else _completion_in(item, row, place)
-        yield Entry(str(row["name"]), code, True, {}, language)
+        yield Entry(str(row.get("full_name", row["name"])), code, True, extra, language)
 
 
 def _completion_in(result: Any, row: Mapping[str, Any], place: str) -> str:
@@ -215,7 +223,7 @@ def _from_row(row: Any, place: str) -> Entry:
         if name in OWN_KEYS and (key == name or name not in row):
             own[name] = value
         else:
-            extra[key] = value
+            extra[FILES if name == FILES and FILES not in row else key] = value
     task = own.get("task_id")
     if isinstance(task, float) and task.is_integer():  # as a data frame writes it
         task = int(task)
@@ -225,6 +233,10 @@ def _from_row(row: Any, place: str) -> Entry:
     if key == "solution" and "completion" in own:
         extra["completion"] = own["completion"]
     _check_nesting(extra, place)
+    if own.get(key) is None and extra.get(FILES) is not None:
+        if not are_files(extra[FILES]):
+            raise InputError(f'{place}: "files" must be an object that maps paths to texts.')
+        return Entry(str(task), "", False, extra)
     return Entry(str(task), _code(own.get(key), place), key == "completion", extra)
 
 

@@ -4,15 +4,26 @@ import gzip
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from evalharness.benchmark.records import PYTHON, Benchmark, Task
+from evalharness.benchmark.records import INFILL, PYTHON, Benchmark, Task
 from evalharness.failure_kinds import CUT_OFF, FILTERED, REFUSED
+from evalharness.formats import format_of
+from evalharness.formats.file_rules import obvious_file
+from evalharness.formats.files import Files, are_files
+from evalharness.formats.infill import joined
 from evalharness.languages.language import find_language
-from evalharness.storage.matching import check_benchmark, find_tasks
-from evalharness.storage.sample_formats import Entry, program_files, read_entries
+from evalharness.storage.matching import check_benchmark, find_tasks, for_its_instruction
+from evalharness.storage.sample_formats import (
+    DIFF,
+    FAILED_EDIT,
+    FILES,
+    Entry,
+    program_files,
+    read_entries,
+)
 from evalharness.support.files import replacing
 from evalharness.support.options import MOST_TURNS
 
@@ -21,6 +32,7 @@ ENDINGS = {
     **dict.fromkeys([FILTERED, "content_filter", "recitation", "safety"], FILTERED),
     **dict.fromkeys([REFUSED, "refusal"], REFUSED),
 }
+NO_OBVIOUS_FILE = 'the task has several files to write: give "files", or add --extract'
 
 
 @dataclass(frozen=True)
@@ -32,11 +44,40 @@ class Sample:
     """The row's other keys."""
     completion: str | None = None
     """The part after the prompt, if the file gave only that."""
+    is_files: bool = False
+    """Whether `solution` is an answer of files, as JSON."""
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> "Sample":
         extra = {key: value for key, value in row.items() if key not in ("task_id", "solution")}
+        if "solution" not in row:
+            return cls.of_files(row["task_id"], extra)
         return cls(row["task_id"], row["solution"], extra)
+
+    @classmethod
+    def of_files(cls, task_id: str, keys: Mapping[str, Any]) -> "Sample":
+        answer = str(keys[FAILED_EDIT]) if keys.get(FAILED_EDIT) else keys[FILES]
+        extra = {k: value for k, value in keys.items() if k not in (FILES, FAILED_EDIT, DIFF)}
+        return cls(task_id, json.dumps(answer), extra, is_files=True)
+
+    @property
+    def answer_keys(self) -> dict[str, Any]:
+        """Its answer, as a row holds it."""
+        if self.is_files:
+            answer = json.loads(self.solution)
+            return {FILES: {}, FAILED_EDIT: answer} if isinstance(answer, str) else {FILES: answer}
+        if self.completion is None:
+            return {"solution": self.solution}
+        return {"completion": self.completion}
+
+    def fitted_to(self, task: Task) -> "Sample":
+        """Where the answer is files, a plain program goes to the task's one obvious file."""
+        if self.is_files or self.problem or not isinstance(format_of(task), Files):
+            return self
+        if path := obvious_file(task):
+            return Sample(self.task_id, json.dumps({path: self.solution}), self.extra, None, True)
+        extra = {**self.extra, "extraction_problem": NO_OBVIOUS_FILE}
+        return replace(self, solution="", extra=extra)
 
     @property
     def is_cut_off(self) -> bool:
@@ -73,10 +114,17 @@ def read_samples(path: Path, benchmark: Benchmark) -> list[Sample]:
 
 def samples_for(benchmark: Benchmark, entries: Sequence[Entry], path: Path) -> list[Sample]:
     """A sample for an unknown task keeps the id that it came with."""
+    entries = for_its_instruction(entries, benchmark, path)
     check_benchmark(entries, benchmark, path)
     samples = []
     for entry, task_id in zip(entries, find_tasks(entries, benchmark), strict=True):
-        program = entry.code
+        program, files = entry.code, entry.extra.get(FILES)
+        takes_files = task_id and isinstance(format_of(benchmark.tasks[task_id]), Files)
+        if files is not None and are_files(files) and (takes_files or not program):
+            if task_id and not takes_files:
+                raise InputError(f'{path}: {task_id} takes a "solution" and not "files".')
+            samples.append(Sample.of_files(task_id or str(entry.task), entry.extra))
+            continue
         if task_id:
             program = _whole_program(entry, benchmark.tasks[task_id], benchmark.direct_stops)
         completion = entry.code if entry.follows_prompt else None
@@ -86,6 +134,8 @@ def samples_for(benchmark: Benchmark, entries: Sequence[Entry], path: Path) -> l
 
 def _whole_program(entry: Entry, task: Task, stops: Sequence[str]) -> str:
     code = entry.code
+    if entry.follows_prompt and task.answer_format == INFILL:
+        return joined(task, code)
     if entry.follows_prompt:
         # MultiPL-E's tests bring the brace that its stops cut off.
         is_cut = task.language != PYTHON and not (task.instruction or task.question)
@@ -110,12 +160,7 @@ def stem(path: Path) -> str:
 
 
 def write_samples(path: Path, samples: Iterable[Sample]) -> None:
-    rows = (
-        {"task_id": s.task_id, "solution": s.solution, **s.extra}
-        if s.completion is None
-        else {"task_id": s.task_id, "completion": s.completion, **s.extra}
-        for s in samples
-    )
+    rows = ({"task_id": s.task_id, **s.answer_keys, **s.extra} for s in samples)
     content = "".join(json.dumps(row) + "\n" for row in rows).encode()
     with replacing(path) as file:
         file.write(gzip.compress(content) if path.suffix.lower() == ".gz" else content)
@@ -125,6 +170,8 @@ def write_folder(
     folder: Path, samples: Sequence[Sample], benchmark: Benchmark, like: Path | None = None
 ) -> None:
     """Name the files as in the folder `like`, which the samples came from, or else by index."""
+    if any(sample.is_files for sample in samples):
+        raise InputError("Answers that are files can be stored only as JSON Lines.")
     if like:
         names = [file.relative_to(like) for file in program_files(like)]
     else:

@@ -253,6 +253,9 @@ class PromptOptions(TypedDict, total=False):
     system_prompt: Annotated[
         str, Option(ANSWERS, "A system message, in place of any that the benchmark has.")
     ]
+    fim_template: Annotated[
+        str, Option(ANSWERS, "For infilling: the model's tokens around {prefix} and {suffix}.")
+    ]
 
 
 class GenerateOptions(

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
+from evalharness.benchmark.records import FILES, INFILL
 from evalharness.decoding.answering import Engine, answer_all
 from evalharness.decoding.records import LENGTH, STOP, Answer
 from evalharness.extraction.reasoning import opens_reasoning, split_reasoning
+from evalharness.formats.infill import joined
 from evalharness.prompting.prompts import begun_code
 from evalharness.prompting.records import MODE_NOTES, REASONING, Mode, Request
 from evalharness.scoring.usage import OPTIONAL_COUNTS, usage_lines
@@ -142,7 +144,7 @@ def _note_reuse(job: Job, count: int, is_served: bool) -> None:
 def _warn_of_oddities(job: Job, rows: Sequence[Row]) -> None:
     if cut_off := sum(row.get("finish_reason") == LENGTH for row in rows):
         logger.warning("The token limit cut off %d of %d answers.", cut_off, len(rows))
-    distinct = {(row["task_id"], row["solution"]) for row in rows}
+    distinct = {(row["task_id"], Sample.from_row(row).solution) for row in rows}
     if len(distinct) == len(job.task_ids) < len(rows):
         logger.warning("Every task's samples are all the same. Does the back end really sample?")
 
@@ -170,7 +172,9 @@ def _single_turns(
             del row["replay"], row["tool_calls"]
             row = {k: v for k, v in row.items() if v is not None or k not in OPTIONAL_COUNTS}
             task, text = job.benchmark.tasks[answer.task_id], row.pop("text")
-            if job.prompter.mode is Mode.DIRECT and not task.question:
+            if job.prompter.mode is Mode.DIRECT and task.answer_format == INFILL:
+                text = joined(task, text)
+            elif job.prompter.mode is Mode.DIRECT and not task.question:
                 text = begun_code(task) + text + task.closing
                 if task.instruction and (end := end_of_function(text, task)):
                     text, row["finish_reason"] = text[:end], STOP
@@ -182,11 +186,13 @@ class _Tidier:
 
     def __init__(self, job: Job) -> None:
         self._reasons = job.settings.prompt.protocol == REASONING
+        self._tasks = job.benchmark.tasks
         self._warned = job.prompter.suppresses_reasoning or job.prompter.mode is Mode.DIRECT
 
     def __call__(self, answer: Answer, request: Request) -> Answer:
         if self._reasons:
-            return _with_reasoning_apart(answer, request.text or "")
+            takes_files = self._tasks[answer.task_id].answer_format == FILES
+            return _with_reasoning_apart(answer, request.text or "", takes_files)
         if not self._warned and (
             answer.reasoning or answer.reasoning_tokens or split_reasoning(answer.text).reasoning
         ):
@@ -195,10 +201,10 @@ class _Tidier:
         return answer
 
 
-def _with_reasoning_apart(answer: Answer, prompt: str) -> Answer:
+def _with_reasoning_apart(answer: Answer, prompt: str, keeps_wrappers: bool) -> Answer:
     if answer.reasoning:  # the server has done it
         return answer
-    parts = split_reasoning(answer.text, began_inside=opens_reasoning(prompt))
+    parts = split_reasoning(answer.text, opens_reasoning(prompt), keeps_wrappers)
     return (
         replace(answer, text=parts.reply, reasoning=parts.reasoning) if parts.reasoning else answer
     )
@@ -206,7 +212,7 @@ def _with_reasoning_apart(answer: Answer, prompt: str) -> Answer:
 
 def _extract(job: Job, raw: Row) -> Row:
     sample = extract_sample(job.benchmark.tasks[raw["task_id"]], Sample.from_row(raw))
-    row = {"task_id": sample.task_id, "index": raw["index"], "solution": sample.solution}
+    row = {"task_id": sample.task_id, "index": raw["index"], **sample.answer_keys}
     row |= {key: raw[key] for key in ("max_turns", "turn_solutions") if key in raw}
     if sample.is_cut_off:
         row["cut_off"] = True

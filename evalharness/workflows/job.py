@@ -12,7 +12,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from evalharness.benchmark.records import Benchmark, Task
+from evalharness.benchmark.records import INFILL, Benchmark, Task
 from evalharness.benchmark.subset import Subset
 from evalharness.decoding.decoder import Decoder
 from evalharness.decoding.records import ModelSettings
@@ -131,7 +131,7 @@ class Job:
         tokenizer = decoder.load_tokenizer(model) if takes_text else None
         prompter = Prompter(self.benchmark, self.settings.prompt, tokenizer, decoder.api_style)
         if self.is_multi_turn and prompter.mode is Mode.DIRECT:
-            remedy = " Add --force-chat." if self.benchmark.protocol.raw else ""
+            remedy = " Add --force-chat." if self.benchmark.protocol.raw or prompter.infills else ""
             raise InputError(f"--max-turns needs chat, and so a chat template.{remedy}")
         return prompter
 
@@ -150,6 +150,7 @@ class Job:
             prompter.mode is Mode.DIRECT
             and prompter.system_prompt
             and not self.benchmark.protocol.raw
+            and not self.benchmark.tasks[self.task_ids[0]].context  # its own prompt for such models
         ):
             logger.warning("Without a chat template, the benchmark's system message is not sent.")
         if self.merges_prompt_end:
@@ -200,6 +201,7 @@ class Job:
             if option.changes is Changes.ANSWERS
         }
         del chosen["base_url"]  # it may hold a password, so `identify` names the server
+        del chosen["fim_template"]  # only infilling has one
         described: dict[str, Any] = {
             "dataset": self.benchmark.name,
             "task_prompts": _digest(ascii(prompts)),
@@ -215,6 +217,8 @@ class Job:
             "max_new_tokens": self.max_new_tokens,
             "engine_args": {k: v for k, v in model.engine_args.items() if k not in neutral},
         }
+        if prompter.fim and prompter.mode is Mode.DIRECT:
+            described["fim_template"] = prompter.fim.template
         if wording := self.benchmark.protocol.wording(self.benchmark.direct_stops):
             described["benchmark_wording"] = wording
         return RunRecord(
@@ -238,6 +242,8 @@ class Job:
 def _wording(task: Task) -> tuple[str, ...]:
     """All of a task that shapes its stored answers. Released records hold only the first two."""
     usual = (task.task_id, task.question or task.prompt)
+    if task.answer_format == INFILL:
+        return (*usual, format_of(task).question(task), task.prompt, task.suffix)
     if has_own_wording(task) or task.context or task.closing:
         return (*usual, format_of(task).question(task), task.context, task.closing)
     return usual

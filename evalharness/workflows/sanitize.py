@@ -1,10 +1,13 @@
 """From a sample that is a raw answer to one that is a program."""
 
+import json
 import re
+from contextlib import suppress
 
-from evalharness.benchmark.records import PYTHON, Task
+from evalharness.benchmark.records import INFILL, PYTHON, Task
 from evalharness.extraction.extract import CUT_OFF, extract_program
 from evalharness.extraction.reasoning import split_reasoning
+from evalharness.formats.files import are_files
 from evalharness.languages.language import find_language
 from evalharness.storage.samples import Sample
 from evalharness.support.quiet import no_warnings
@@ -17,8 +20,11 @@ INDENTED = re.compile(r"[\r\n]*(  |\t)")
 
 
 def extract_sample(task: Task, sample: Sample) -> Sample:
-    if sample.problem:  # it has been through this before
+    if sample.problem or sample.is_files:  # it has been through this before
         return sample
+    takes_files = task.answer_format == FILES
+    if takes_files and sample.max_turns > 1 and (files := _after_last_turn(sample)):
+        return Sample(sample.task_id, files, sample.extra, is_files=True)
     answer = sample.solution
     if sample.completion is not None and _is_whole_answer(sample.completion, task):
         answer = sample.completion
@@ -31,11 +37,22 @@ def extract_sample(task: Task, sample: Sample) -> Sample:
         )
         only_reasoned = sample.is_cut_off and spent and not answer.strip()
         extra["extraction_problem"] = CUT_OFF if only_reasoned else extraction.problem
-    return Sample(sample.task_id, extraction.program, extra)
+    is_files = takes_files and not extraction.problem
+    return Sample(sample.task_id, extraction.program, extra, is_files=is_files)
+
+
+def _after_last_turn(sample: Sample) -> str | None:
+    """A conversation's last reply may hold only edits to the earlier ones."""
+    with suppress(LookupError, RecursionError, TypeError, ValueError):
+        answer = json.loads(sample.extra["turn_solutions"][-1])
+        return json.dumps(answer) if isinstance(answer, str) or are_files(answer) else None
+    return None
 
 
 def _is_whole_answer(completion: str, task: Task) -> bool:
     """Whether a "completion" stands alone, and does not go on from the prompt."""
+    if task.answer_format == INFILL:
+        return False
     if task.language == PYTHON:
         return not INDENTED.match(completion)
     if not INDENTED.match(completion):  # which a body in braces need not be
@@ -64,6 +81,14 @@ def looks_raw(text: str, language: str) -> bool:
     """For text that does not compile: whether prose or reasoning is the likely cause."""
     fence = FENCE if language == PYTHON else BARE_FENCE
     return bool(fence.search(text) or split_reasoning(text).reasoning)
+
+
+def source_files(sample: Sample, language: str) -> dict[str, str]:
+    """Its code in that language, by path. A single program has no path."""
+    if not sample.is_files:
+        return {"": sample.solution}
+    ending = "." + find_language(language).file_name.rpartition(".")[2]
+    return {p: text for p, text in sample.answer_keys["files"].items() if p.endswith(ending)}
 
 
 def has_parser(language: str) -> bool:

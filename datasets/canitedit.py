@@ -1,0 +1,75 @@
+"""CanItEdit (Cassano et al., 2024): Python files to change by an instruction, which comes in two
+wordings. The prompts, stops and settings are those of its own tool.
+
+Its licence forbids using it as training data.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+from evalharness.benchmark.card_tasks import digest_of
+from evalharness.benchmark.loading import refuse_variant
+from evalharness.benchmark.protocol import Protocol
+from evalharness.benchmark.records import BASE, EDIT, Benchmark, Task
+from evalharness.benchmark.rows import Row, file_rows, hub_rows, users_file
+from evalharness.benchmark.test_code import assertions
+from evalharness.support.quiet import no_warnings
+
+HUB, FILE, ROWS = "nuprl/CanItEdit", "canitedit/test.jsonl.gz", 105
+SECONDS = 15
+SYSTEM_PROMPT = (
+    "You are PythonEditGPT. You will be provided the original code snippet and an instruction "
+    "that specifies the changes you need to make. You will produce the changed code, based on the "
+    "original code and the instruction given. Only produce the code, do not include any "
+    "additional prose."
+)
+CHAT_PROMPT = "## Code Before\n```py\n{}\n```\n\n## Instruction\n{}\n\n## Code After"
+BASE_PROMPT = "## Code Before:\n{}\n## Instruction:\n{}\n## Code After:\n"
+STOPS = ("## Code After:", "## Instruction:", "## Code Before:", "## Test Case:", "## Explanation:")
+LIBRARIES = "numpy pandas scipy scikit-learn torch z3-solver autograd flask vllm"
+# Their tests time the program, or look at its call stack.
+SAME_PROCESS = {"47_merge_sort", "55_bm25", "60_unique_number", "65_tournament_tree"}
+
+
+def make_task(row: Row, column: str) -> Task:
+    """Its prompt is empty, since a completion is the whole edited file."""
+    task = Task(
+        row["full_name"],
+        prompt="",
+        entry_point="",
+        reference=row["after"],
+        suites={},
+        facts={
+            "instr_kind": column,
+            "change_kind": row["taxonomy"]["change_kind"],
+            "topic": row["taxonomy"]["topic"],
+        },
+        answer_format=EDIT,
+        instruction=CHAT_PROMPT.format(row["before"], row[column]),
+        context=BASE_PROMPT.format(row["before"], row[column]),
+    )
+    suite = assertions([row["tests"]], "", task, task.task_id in SAME_PROCESS)
+    return replace(task, suites={BASE: suite})
+
+
+def load(wording: str, variant: str | None) -> Benchmark:
+    name = f"canitedit-{wording}"
+    refuse_variant(name, variant)
+    own = users_file(FILE)
+    rows = file_rows(own) if own else hub_rows(HUB, FILE, split="test")
+    with no_warnings():
+        tasks = {row["full_name"]: make_task(row, f"instruction_{wording}") for row in rows}
+    return Benchmark(
+        name,
+        digest_of(tasks),
+        tasks,
+        STOPS,
+        SECONDS,
+        common_imports=("numpy",),
+        libraries=tuple(LIBRARIES.split()),
+        protocol=Protocol(SYSTEM_PROMPT, max_new_tokens=2048),
+        absent_tasks=max(0, ROWS - len(tasks)),
+    ).as_official(n_samples=20, temperature=0.2)
+
+
+descriptive, lazy = partial(load, "descriptive"), partial(load, "lazy")

@@ -1,0 +1,48 @@
+"""HumanEval-Infilling (Bavarian et al., 2022; MIT licence): HumanEval's solutions, with holes."""
+
+from dataclasses import replace
+from functools import partial
+
+from evalharness.benchmark.card_tasks import digest_of
+from evalharness.benchmark.loading import refuse_variant
+from evalharness.benchmark.records import BASE, INFILL, Assertions, Benchmark, Task
+from evalharness.benchmark.rows import file_rows, hub_rows, users_file
+from evalharness.benchmark.test_code import assertions
+from evalharness.support.quiet import no_warnings
+
+HUB = "loubnabnl/humaneval_infilling"
+SETS = {
+    "single": ("HumanEval-SingleLineInfilling", 1033),
+    "multi": ("HumanEval-MultiLineInfilling", 5815),
+    "span": ("HumanEval-RandomSpanInfilling", 1640),
+    "light": ("HumanEval-RandomSpanInfillingLight", 164),
+}
+SECONDS = 3
+
+
+def load(which: str, variant: str | None) -> Benchmark:
+    name, (config, count) = f"humaneval-infilling-{which}", SETS[which]
+    refuse_variant(name, variant)
+    file = f"humaneval-infilling/{config}.jsonl.gz"
+    own = users_file(file)
+    tasks: dict[str, Task] = {}
+    suites: dict[tuple[str, str], Assertions] = {}  # many holes are cut from each program
+    for row in file_rows(own) if own else hub_rows(HUB, file, name=config, split="test"):
+        task = Task(
+            row["task_id"],
+            row["prompt"],
+            row["entry_point"],
+            reference=row["prompt"] + row["canonical_solution"] + row["suffix"],
+            suites={},
+            answer_format=INFILL,
+            suffix=row["suffix"],
+        )
+        if (key := (task.reference, row["test"])) not in suites:
+            with no_warnings():
+                suites[key] = assertions([row["test"]], "", task, same_process=False)
+        tasks[task.task_id] = replace(task, suites={BASE: suites[key]})
+    absent = max(0, count - len(tasks))
+    return Benchmark(name, digest_of(tasks), tasks, test_seconds=SECONDS, absent_tasks=absent)
+
+
+single, multi, span, light = (partial(load, which) for which in SETS)
