@@ -27,6 +27,6 @@ class Bash(ParsedLanguage):
         said = ended.stderr[:300].decode(errors="replace").strip().partition("\n")[0]
         if ended.stopped or ended.returncode not in (1, 2) or "cannot allocate" in said:
             return super().failure_in(ended)
-        if ended.returncode == 2 and "syntax error" in said:
+        if ended.returncode == 2 and ("syntax error" in said or "unexpected EOF" in said):
             return Failure(COMPILE_ERROR, said)
         return Failure(WRONG_ANSWER, f"it ended with status {ended.returncode} {said}".strip())

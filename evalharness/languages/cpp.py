@@ -29,6 +29,7 @@ class C(ParsedLanguage):
     name, file_name, grammar = "c", "main.c", "tree_sitter_c"
     tools = (Tool("gcc", "apt install gcc"),)
     standard = "-std=gnu11"
+    no_checks = "int main() {}"
     failed_check = r"Assertion .* failed"
     error = r"\berror\b|undefined reference|what\(\):"
     example = Example("int f() { return {}; }", "int main() { assert(f() == 2); }")

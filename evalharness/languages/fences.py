@@ -13,7 +13,8 @@ def code_blocks(reply: str, names: Container[str]) -> list[str]:
     tags, texts = rest[::2], rest[1::2]
     is_inside = bool(_LOOKS_LIKE_CODE.search(first)) and not (tags and tags[0])
     is_inside &= len(tags) % 2 == 1 or not tags or any(tags)
-    blocks, others = [first] * is_inside, []
+    blocks = [first] * is_inside
+    others: list[str] = []
     for tag, text in zip(tags, texts, strict=True):
         if is_inside := bool(tag) or not is_inside:
             (blocks if not tag or tag.lower() in names else others).append(text)

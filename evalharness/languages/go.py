@@ -37,6 +37,8 @@ class Go(ParsedLanguage):
     fence_names = ("golang", "go_test.go")
     tools = (GO,)
     build_seconds = 90.0
+    no_checks = "func TestNothing(t *testing.T) {}"
+    folder_build = "go build ./..."
     failed_check = r"_test\.go:\d+: |Error Trace:"
     error = r"\.go:\d+:\d+: |^panic: |^fatal error: "
     example = Example(
@@ -60,6 +62,33 @@ class Go(ParsedLanguage):
         if "go.mod" not in files and any(b'"github.com/' in text for text in files.values()):
             environment |= self._without_modules
         return replace(command, environment=environment, links=self._cached)
+
+    def shell_command(self, script: str, files: Mapping[str, bytes]) -> Command:
+        command = super().shell_command(script, files)
+        environment = {**command.environment, "GOFLAGS": f"{SETTINGS['GOFLAGS']} -v"}
+        if "GO111MODULE" not in environment and not any(p.endswith("go.mod") for p in files):
+            release = re.findall(r"go(\d+\.\d+)", GO.version)[0]
+            module = f"module solution\n\ngo {release}\n".encode()
+            command = replace(command, files={**command.files, "go.mod": module})
+        return replace(command, environment=environment)
+
+    def placed_tests(
+        self, tests: Mapping[str, bytes], sources: Mapping[str, str]
+    ) -> Mapping[str, bytes]:
+        """Beside the sources of their package. Tests in a package of their own stay in `tests/`."""
+        paths = sorted((path for path in sources if path.endswith(".go")), key=_depth, reverse=True)
+        homes = {_package(sources[path]): os.path.dirname(path) for path in paths}
+        placed, stay = {}, False
+        for path, content in tests.items():
+            inner = path.removeprefix("tests/")
+            if inner.endswith(".go") and "/" not in inner:
+                package = _package(content.decode("utf-8-sig", "replace"))
+                if package in homes:
+                    inner = os.path.join(homes[package], inner)
+                else:
+                    stay |= "" in homes.values() or package in ("test", "tests")
+            placed[inner] = content
+        return tests if stay else placed
 
     def with_tests(self, program: Program, tests: str, marker: str) -> str:
         """The preamble's imports are added only where they are used, as Go demands."""
@@ -129,6 +158,15 @@ class Go(ParsedLanguage):
         folder = prepared("go", (GO.path, GO.version, self._gopath, COMMON_PACKAGES), make)
         files = folder.glob("cache/*/*") if folder else ()
         return {f".cache/go-build/{file.parent.name}/{file.name}": str(file) for file in files}
+
+
+def _package(source: str) -> str:
+    found = re.search(r"(?m)^package +(\w+)", source)
+    return found[1].removesuffix("_test") if found else ""
+
+
+def _depth(path: str) -> int:
+    return path.count("/")
 
 
 def _imports(text: str) -> list[tuple[str, str]]:

@@ -41,6 +41,7 @@ class Java(ParsedLanguage):
     name, file_name, grammar = "java", "Main.java", "tree_sitter_java"
     tools = (JAVAC, JAVA)
     depth = 2
+    no_checks = "public static void main(String[] args) {}"
     failed_check = "AssertionError"
     example = Example(
         "class A { static int f() { return {}; } }",

@@ -1,6 +1,7 @@
 """JavaScript, by Node."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -26,7 +27,7 @@ class JavaScript(ParsedLanguage):
     fence_names: tuple[str, ...] = ("node", "nodejs", "node.js")
     tools: tuple[Tool, ...] = (NODE,)
     print_statement = ';console.log("{}");'
-    failed_check = r"^AssertionError"
+    failed_check = r"^AssertionError.*(?:\n(?! +at ).*){0,60}"  # the values follow, up to the stack
     error = r"^\w*Error\b|error TS\d"
     example = Example("function f() { return {}; }", "console.assert(f() === 2);")
 
@@ -43,6 +44,11 @@ class JavaScript(ParsedLanguage):
         command = super().command(argv, files)
         modules = {"NODE_PATH": os.pathsep.join(self.libraries()), "UV_THREADPOOL_SIZE": "1"}
         return replace(command, environment={**command.environment, **modules})
+
+    def shell_command(self, script: str, files: Mapping[str, bytes]) -> Command:
+        if "--test-reporter" not in script:  # the default is TAP only up to Node 22
+            script = re.sub(r"\bnode\b[^;&|\n]* --test(?!\S)", r"\g<0> --test-reporter=tap", script)
+        return super().shell_command(script, files)
 
     def steps(self, program: Program) -> Steps:
         files = {**super().steps(program).files, "guard.js": GUARD}

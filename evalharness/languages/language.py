@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -91,6 +91,10 @@ class Language:
     """How many a program may have at once."""
     print_statement = ""
     """Prints `{}`. It follows test code, to show that the tests reached their end."""
+    no_checks = ""
+    """Test code that checks nothing."""
+    folder_build = ""
+    """A shell command that compiles a folder of sources, without its tests."""
     example: Example | None = None
     failed_check = r"[Aa]ssert"
     """A pattern for the line that a failed test prints."""
@@ -129,6 +133,16 @@ class Language:
         environment = {"PATH": os.pathsep.join(folders), "LANG": "C.UTF-8"}
         return Command([tools.get(argv[0], argv[0]), *argv[1:]], files, environment=environment)
 
+    def shell_command(self, script: str, files: Mapping[str, bytes]) -> Command:
+        """For a card's test command. It tells the language's test tool to report in full."""
+        return self.command(["/bin/sh", "-c", script], files)
+
+    def placed_tests(
+        self, tests: Mapping[str, bytes], sources: Mapping[str, str]
+    ) -> Mapping[str, bytes]:
+        """The files of a task's `tests/`, by the paths at which the test tool expects them."""
+        return tests
+
     def with_tests(self, program: Program, tests: str, marker: str) -> str:
         """One source, which prints the marker once the tests have run to their end.
 
@@ -146,6 +160,19 @@ class Language:
         """This, or the executable, raises BuildError for source that is not a program."""
         return self.carry_out(self.steps(program), sandbox, rules)
 
+    def quick_runs(
+        self,
+        sandbox: "Sandbox",
+        program: Program,
+        rules: Rules,
+        inputs: Iterable[str],
+        seconds: float,
+    ) -> Generator[Run, None, None]:
+        """On as many of the inputs as it can, in a cheaper way than `build`'s and within so many
+        seconds in all. Only a right output counts, and any other is confirmed the usual way.
+        """
+        yield from ()
+
     def carry_out(self, steps: Steps, sandbox: "Sandbox", rules: Rules) -> Executable:
         files = {path: text.encode(errors="replace") for path, text in steps.files.items()}
         policy = replace(self.toolchain, memory_bytes=rules.limits.memory_bytes)
@@ -158,7 +185,7 @@ class Language:
                 raise BuildError(Failure.of(built.stopped, ", while compiling"))
             if built.returncode:
                 said = (built.stderr + built.stdout)[: 1 << 16].decode(errors="replace")
-                raise BuildError(Failure(COMPILE_ERROR, _line(self.error, said) or said[:300]))
+                raise BuildError(Failure(COMPILE_ERROR, first_line(self.error, said) or said[:300]))
             files = dict(built.files) if steps.built else files
         processes = max(policy.processes, self.processes, rules.processes)
         command = replace(self.command(steps.run, files), links={})
@@ -178,13 +205,13 @@ class Language:
             return Failure.of(ended.stopped) if ended.stopped else None
         errors = ended.stderr[: 1 << 16].decode(errors="replace")
         said = f"{errors}\n{ended.stdout[-(1 << 16) :].decode(errors='replace')}"
-        if line := _line(OUT_OF_MEMORY.pattern, errors):
+        if line := first_line(OUT_OF_MEMORY.pattern, errors):
             return Failure(MEMORY, line)
-        if line := _line(self.failed_check, said):
+        if line := first_line(self.failed_check, said):
             return Failure(WRONG_ANSWER, line)
-        if line := _line(self.error, errors):
+        if line := first_line(self.error, errors):
             return Failure(EXCEPTION, line)
-        return Failure.of(ended.problem, f": {_line('', errors)}".removesuffix(": "))
+        return Failure.of(ended.problem, f": {first_line('', errors)}".removesuffix(": "))
 
     def find_script(self, reply: str, task: Task) -> str:
         """The whole program in a model's reply, or "" if it has none."""
@@ -230,7 +257,11 @@ def find_language(name: str) -> Language:
     raise InputError(f"Unknown language {name!r}. Choose from: {', '.join(points)}.")
 
 
-def _line(pattern: str, text: str) -> str:
+def first_line(pattern: str, text: str) -> str:
     """The first line that has it, or the pattern's own group."""
     found = re.search(rf"(?m)^(?=.*\S).*?(?:{pattern}).*", re.sub(r"(?m)^(.{500}).+", r"\1", text))
-    return " ".join(found[0].split())[:LONGEST_MESSAGE] if found else ""
+    return shortened(found[0]) if found else ""
+
+
+def shortened(message: str) -> str:
+    return " ".join(message.split())[:LONGEST_MESSAGE]

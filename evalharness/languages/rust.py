@@ -2,12 +2,15 @@
 
 import os
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from evalharness.languages.language import Example, Program, Steps
 from evalharness.languages.parsed import ParsedLanguage
-from evalharness.languages.toolchain import Tool, ask
+from evalharness.languages.toolchain import MissingToolchain, Tool, ask
+from evalharness.sandbox.policy import Command
 
 RUSTC = Tool(
     "rustc",
@@ -17,11 +20,21 @@ RUSTC = Tool(
 CRATES = "EVALHARNESS_RUST_CRATES"
 FOR_CONTESTS = ("--edition=2021", "-O")
 KNOWN_CRATES = ("rand", "regex", "md5")
+FOR_CARGO = {
+    "CARGO_HOME": "$HOME/.cargo-home",
+    "CARGO_NET_OFFLINE": "true",
+    "CARGO_BUILD_JOBS": "2",
+    "CARGO_INCREMENTAL": "0",
+    "CARGO_PROFILE_DEV_DEBUG": "false",
+    "RUST_TEST_THREADS": "1",  # so that the output names a test that never ends
+}
 
 
 class Rust(ParsedLanguage):
     name, file_name, grammar = "rust", "main.rs", "tree_sitter_rust"
     tools = (RUSTC, Tool("cc", "apt install gcc"))
+    no_checks = "#[test] fn nothing() {}"
+    folder_build = "cargo check"
     failed_check = r"assertion .*failed"
     error = r"^error\b|panicked at.*\n.|has overflowed"
     example = Example("fn f() -> i32 { {} }", "fn main() { assert_eq!(f(), 2); }")
@@ -33,6 +46,22 @@ class Rust(ParsedLanguage):
         used = [name for name in KNOWN_CRATES if re.search(rf"(?m)^use {name}\b", source)]
         lacking = [name for name in used if name not in self._crates]
         return [f"{', '.join(lacking)}: name their folder in {CRATES}"] * bool(lacking)
+
+    def shell_command(self, script: str, files: Mapping[str, bytes]) -> Command:
+        """The PATH's cargo may be rustup's shim, which needs the user's home."""
+        if "Cargo.toml" in files and not Path(RUSTC.path).with_name("cargo").exists():
+            raise MissingToolchain(
+                f"cargo was not found beside {RUSTC.path}. Install it (rustup component add cargo)."
+            )
+        script = re.sub(r"(\bcargo\b[^;&|\n]*?) (?:-q|--quiet)\b", r"\1", script)
+        command = super().shell_command(script, files)
+        return replace(command, environment={**command.environment, **FOR_CARGO})
+
+    def placed_tests(
+        self, tests: Mapping[str, bytes], sources: Mapping[str, str]
+    ) -> Mapping[str, bytes]:
+        """`tests/` may be Cargo's own, or hold Cargo's `tests/` and `src/`."""
+        return {re.sub(r"^tests/(?=tests/|src/)", "", path): text for path, text in tests.items()}
 
     def with_tests(self, program: Program, tests: str, marker: str) -> str:
         # The program could define macros of these names.

@@ -15,15 +15,6 @@ from evalharness.runners.tally import Tally
 from evalharness.sandbox.sandbox import Sandbox
 from evalharness.verdicts import BrokenTask, Failure, Limits, Rules, SuiteVerdict, UnusableTests
 
-# Tests that check nothing, for the languages in which that is not an empty text.
-NO_CHECKS = {
-    "c": "int main() {}",
-    "cpp": "int main() {}",
-    "go": "func TestNothing(t *testing.T) {}",
-    "java": "public static void main(String[] args) {}",
-    "rust": "#[test] fn nothing() {}",
-}
-
 
 class AppendedRunner(Runner[AppendedTests]):
     @property
@@ -43,7 +34,7 @@ class AppendedRunner(Runner[AppendedTests]):
     def visible_tests(self, shown: str) -> AppendedTests:
         """With none, the program is still built, so that the model hears of its compile errors."""
         visible = [tests for tests in self.tests.inputs if tests.strip() in shown]
-        inputs = visible or [NO_CHECKS.get(self.language.name, "")]
+        inputs = visible or [self.language.no_checks]
         return replace(self.tests, inputs=inputs, are_known_to_check=True)
 
     def run(

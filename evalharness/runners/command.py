@@ -1,0 +1,209 @@
+"""A task's folder of tests, run by its card's command. docs/test-commands.md describes it."""
+
+import json
+import re
+import secrets
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from evalharness.benchmark.folders import is_test_file
+from evalharness.benchmark.records import PYTHON, SOLUTION, CommandTests
+from evalharness.failure_kinds import COMPILE_ERROR, CRASH, MEMORY
+from evalharness.formats import format_of
+from evalharness.languages.language import OUT_OF_MEMORY, Program, first_line, shortened
+from evalharness.runners import reports
+from evalharness.runners.runner import Baseline, Runner
+from evalharness.sandbox.policy import Exit
+from evalharness.sandbox.sandbox import Sandbox
+from evalharness.verdicts import FAIL, PASS, BrokenTask, Failure, Rules, SuiteVerdict, UnusableTests
+
+PROCESSES = 128
+BASELINE_SECONDS = 300.0
+SHIMS = ".evalharness"
+PYTEST_REPORT = f"{SHIMS}/report.xml"
+OTHER_TEST_FILE = re.compile(r"_test\.go$|[._-]test\.[cm]?[jt]s$")
+# These are sure to report, once there is a program that builds.
+REPORTING_TOOL = re.compile(r"\b(?:go|cargo) +test\b")
+MISSING_PACKAGE = re.compile(
+    r"no matching package named `([\w-]+)`"
+    r"|(?:no required module provides|missing go.sum entry for module providing) package ([\w./-]+)"
+    r"|cannot find (?:module providing )?package \"?([\w-]+\.[\w./-]+)"
+    r"|([\w./-]+)@\S+: (?:module lookup disabled|missing go.sum entry)"
+    r"|Cannot find (?:module|package) '([\w@][\w./-]*)'"
+    r"|No module named '?(\w+)"
+)
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    ended: Exit
+    output: str
+    report: reports.Report | None
+
+    @property
+    def count(self) -> int:
+        """Of the tests that passed, as far as every right program passes as many."""
+        return self.report.passed - self.report.subtests if self.report else 0
+
+    @property
+    def last_words(self) -> str:
+        return shortened(self.output.strip().rpartition("\n")[2]) or "nothing"
+
+
+class CommandRunner(Runner[CommandTests]):
+    @property
+    def needs_baseline(self) -> bool:
+        return bool(self.tests.inputs)
+
+    def baseline(self, sandbox: Sandbox, rules: Rules) -> Baseline:
+        """Without a reference, the untouched start shows whether the command can judge at all."""
+        task, line = self.task, self.tests.inputs[0]
+        program = format_of(task).program(task.reference or "{}", task)
+        outcome = self._test(sandbox, program, rules, BASELINE_SECONDS)
+        failure, report = self._failure(outcome, 1), outcome.report
+        if failure and (package := self._missing_package(outcome.output)):
+            raise UnusableTests(task.task_id, f"it needs the package {package}, which is not here")
+        did_not_run = outcome.ended.stopped or reports.build_failure(outcome.output)
+        if not (report or (did_not_run and (task.reference or REPORTING_TOOL.search(line)))):
+            lack = "printed no report of Go, Cargo or TAP, and tests.report names no JUnit XML file"
+            if self.tests.report:
+                lack = f"wrote no JUnit XML to {self.tests.report}"
+            why = f"its test command {lack} (it last said: {outcome.last_words})"
+            raise UnusableTests(task.task_id, why)
+        if task.reference and failure:
+            raise BrokenTask(task.task_id, str(failure))
+        if report and not (report.passed or report.failures or report.last_test or did_not_run):
+            raise UnusableTests(task.task_id, "its test command ran no test")
+        if not (task.reference and report):
+            return Baseline()
+        counts = [outcome.count, report.passed]
+        return Baseline(outcome.ended.charged_seconds, json.dumps(counts).encode())
+
+    def run(
+        self, sandbox: Sandbox, program: Program, baseline: Baseline, rules: Rules
+    ) -> SuiteVerdict:
+        language, limits = self.language, rules.limits
+        if not self.tests.inputs:  # between turns, since all the tests are hidden
+            failure = self._compile_error(sandbox, program, rules)
+            return SuiteVerdict(FAIL if failure else PASS, failure=failure)
+        seconds = limits.for_test(baseline.seconds) if baseline.data else limits.for_suite(0)
+        outcome = self._test(sandbox, program, rules, language.build_seconds + seconds)
+        needed, total = json.loads(baseline.data or "[1, 1]")
+        failure, report = self._failure(outcome, needed), outcome.report or reports.Report()
+        if failure:
+            total = max(total, report.passed + max(1, len(report.failures)))
+        share = report.passed, total if failure else report.passed
+        status, failed = (FAIL, (0,)) if failure else (PASS, ())
+        return SuiteVerdict(status, failed, failure, 1, 1, outcome.ended.charged_seconds, share)
+
+    def _failure(self, outcome: _Outcome, needed: int) -> Failure | None:
+        ended, output, report = outcome.ended, outcome.output, outcome.report or reports.Report()
+        if ended.stopped:
+            return replace(Failure.of(ended.stopped), call=report.last_test)
+        if (ended.problem or not outcome.count) and (failure := reports.build_failure(output)):
+            return failure
+        if report.failures:
+            return report.failures[0]
+        if ended.problem:
+            if line := first_line(OUT_OF_MEMORY.pattern, output):
+                return Failure(MEMORY, line, report.last_test)
+            if not outcome.report and (line := first_line(r":\d+(?::\d+)?: .*error: ", output)):
+                return Failure(COMPILE_ERROR, line)
+            said = first_line(self.language.error, output) or outcome.last_words
+            return replace(Failure.of(ended.problem, f": {said}"), call=report.last_test)
+        if not (outcome.report and report.is_whole):
+            return Failure(CRASH, "it exited before its tests had ended", report.last_test)
+        if outcome.count < max(1, needed):
+            why = f"only {outcome.count} of the reference's {needed} tests ran"
+            return Failure(CRASH, why if outcome.count else "no test ran")
+        return None
+
+    def _compile_error(self, sandbox: Sandbox, program: Program, rules: Rules) -> Failure | None:
+        language = self.language
+        if not language.folder_build:
+            return None
+        files = self._files(program)
+        ended = self._execute(sandbox, language.folder_build, files, rules, language.build_seconds)
+        said = first_line(language.error, reports.plain_text(ended.stdout))
+        return Failure(COMPILE_ERROR, said) if ended.problem and said else None
+
+    def _test(self, sandbox: Sandbox, program: Program, rules: Rules, seconds: float) -> _Outcome:
+        path, marker = self.tests.report or PYTEST_REPORT, secrets.token_hex(12)
+        files = {**self._files(program), **self._hidden}
+        # The sandbox brings back no file of a command that failed, so the report is printed.
+        line, report_file = self.tests.inputs[0].replace("\r\n", "\n"), shlex.quote(path)
+        script = f"rm -f -- {report_file}; (\n{line}\n); status=$?\n"
+        script += f"echo {marker}; cat -- {report_file} 2>/dev/null; exit $status"
+        ended = self._execute(sandbox, script, files, rules, seconds)
+        printed, _, written = ended.stdout.partition(marker.encode())
+        output, report = reports.plain_text(printed), reports.read_junit(written)
+        if not (report or self.tests.report):
+            report = reports.read_output(output, self._hidden)
+        return _Outcome(ended, output, report)
+
+    def _execute(
+        self, sandbox: Sandbox, script: str, files: dict[str, bytes], rules: Rules, seconds: float
+    ) -> Exit:
+        command = self.language.shell_command(f"exec 2>&1\n{script}", files)
+        policy = replace(
+            self.language.toolchain,
+            cpu_seconds=seconds,
+            memory_bytes=rules.limits.memory_bytes,
+            processes=max(PROCESSES, rules.processes),
+        )
+        if self.language.name == PYTHON:
+            python = sandbox.recipe.python
+            policy, start = python.runnable_under(policy), shlex.quote(python.executable)
+            shims = {"python": start, "python3": start, "pytest": f"{start} -m pytest"}
+            files = {
+                f"{SHIMS}/{name}": f'#!/bin/sh\nexec {words} "$@"\n'.encode()
+                for name, words in shims.items()
+            }
+            settings = {
+                "PATH": f"$HOME/{SHIMS}:{command.environment['PATH']}",
+                "PYTEST_ADDOPTS": f"--junitxml=$HOME/{PYTEST_REPORT}",
+                "PYTHONHASHSEED": "0",
+            }
+            environment = {**command.environment, **settings}
+            command = replace(command, files={**command.files, **files}, environment=environment)
+        return sandbox.run(command, policy)
+
+    def _files(self, program: Program) -> dict[str, bytes]:
+        """Without tests that it has added, which would be counted, or what is in the tests' way."""
+        hidden = self._hidden
+        folders = {path[: cut.start()] for path in hidden for cut in re.finditer("/", path)}
+        return {
+            path: _encoded(text)
+            for path, text in program.files.items()
+            if path in self.task.files or not (is_test_file(path) or OTHER_TEST_FILE.search(path))
+            if path not in folders and not any(path.startswith(f"{test}/") for test in hidden)
+        }
+
+    def _missing_package(self, output: str) -> str | None:
+        """Not one of the task's own, which the start may still lack."""
+        known = self._known_files
+        module = re.search(r"(?m)^module +(\S+)", known.get("go.mod", ""))
+        named = "\n".join([*known, self.task.question, f"{SOLUTION}.py"])
+        for found in MISSING_PACKAGE.finditer(output):
+            name = found[found.lastindex or 0]
+            is_own = module and f"{name}/".startswith(f"{module[1]}/")
+            if not (is_own or re.search(rf"(?<![\w./]){re.escape(name)}(?:\.py|/\w+\.py)", named)):
+                return name
+        return None
+
+    @cached_property
+    def _known_files(self) -> Mapping[str, str]:
+        return {**self.task.files, **json.loads(self.task.reference or "{}")}
+
+    @cached_property
+    def _hidden(self) -> Mapping[str, bytes]:
+        return self.language.placed_tests(self.tests.files, self._known_files)
+
+
+def _encoded(text: str) -> bytes:
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:  # a model's lone surrogate
+        return text.encode(errors="replace")
