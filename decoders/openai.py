@@ -11,7 +11,7 @@ from evalharness.decoding.server_errors import (
     WRONG_REQUEST,
     ServerError,
 )
-from evalharness.prompting.records import Message, Request
+from evalharness.prompting.records import ApiStyle, Message, Request
 
 from .openai_client import EXTENSIONS, OpenAIClientDecoder, found, text_of
 

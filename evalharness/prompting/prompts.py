@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from evalharness.benchmark.records import INFILL, PYTHON, Benchmark, Task
+from evalharness.benchmark.records import FILES, INFILL, PYTHON, Benchmark, Task
 from evalharness.errors import InputError
 from evalharness.formats import format_of
 from evalharness.formats.answer_format import INSTRUCTION

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evalharness.benchmark.records import INFILL, PYTHON, Benchmark, Task
+from evalharness.errors import InputError
 from evalharness.failure_kinds import CUT_OFF, FILTERED, REFUSED
 from evalharness.formats import format_of
 from evalharness.formats.file_rules import obvious_file

@@ -4,7 +4,7 @@ import json
 import re
 from contextlib import suppress
 
-from evalharness.benchmark.records import INFILL, PYTHON, Task
+from evalharness.benchmark.records import FILES, INFILL, PYTHON, Task
 from evalharness.extraction.extract import CUT_OFF, extract_program
 from evalharness.extraction.reasoning import split_reasoning
 from evalharness.formats.files import are_files
