@@ -95,6 +95,13 @@ class SuiteVerdict:
     seconds: float = field(default=0, compare=False)
     collected: Sequence[int] = field(default=(), compare=False)
     """For test code, of which one text may hold many tests: how many passed, and how many count."""
+    time_share: float = field(default=0, compare=False)
+    """The most that it used of any time limit, from 0 to 1."""
+
+    @property
+    def is_near_time_limit(self) -> bool:
+        """Whether it passed, but might not on a busier machine, where CPU time itself grows."""
+        return self.status == PASS and self.time_share > 0.5
 
     @property
     def share(self) -> Sequence[int]:

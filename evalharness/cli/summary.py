@@ -61,6 +61,8 @@ def _caveats(coverage: Coverage) -> Iterator[str]:
         yield f"Can be cheated: {count} tasks, whose tests share the program's process"
     if coverage.cut_off:
         yield f"Cut off by the token limit: {coverage.cut_off} of {coverage.samples} answers"
+    if count := coverage.near_time_limit:
+        yield f"Passed with over half of a time limit used, so a busy machine may differ: {count}"
     if coverage.unknown_tasks:
         yield f"Skipped, as not in this dataset: {some(coverage.unknown_tasks)}"
     if coverage.fewest_samples != coverage.most_samples:

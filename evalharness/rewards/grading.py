@@ -1,21 +1,23 @@
 """From completions to grades, by the judge. Nothing is remembered between batches."""
 
 import threading
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from evalharness.benchmark.cells import RowProblem
 from evalharness.benchmark.loading import load_benchmark
-from evalharness.benchmark.records import BASE, Benchmark, Task
+from evalharness.benchmark.records import BASE, PYTHON, Benchmark, Task
 from evalharness.benchmark.task_ids import TaskIds
 from evalharness.errors import HarnessError, InputError
 from evalharness.judge.batch import Batch, Pending
+from evalharness.judge.inline import InlinePool
 from evalharness.judge.judge import Judge
 from evalharness.judge.startup import check_languages
 from evalharness.rewards.judges import JUDGES
-from evalharness.rewards.reading import last_program, own_task
+from evalharness.rewards.reading import last_program, own_task, without_tests
 from evalharness.rewards.records import Grade, Item, Rubric, bad_row
+from evalharness.sandbox.sandbox import Sandbox
 from evalharness.scoring.scores import first_failure
 from evalharness.support.capacity import largest_process
 from evalharness.verdicts import BrokenTask, Budget, Limits, Rules
@@ -24,6 +26,18 @@ from evalharness.workflows.judging import with_environment
 DEFAULT_SECONDS = 5
 # A contest limits each input's time, so its accepted programs may take long over many inputs.
 SECONDS_PER_PASSED_INPUT = 0.5
+SMALL_ROW_BYTES = 32 << 10
+MOST_IN_A_JOB, JOBS_PER_WORKER = 16, 2
+
+Known = tuple[Benchmark, TaskIds]
+
+
+class _Entry(NamedTuple):
+    place: int
+    row: int
+    """The place of the first item that has the same tests."""
+    row_bytes: int
+    item: Item
 
 
 class LocalGrader:
@@ -33,10 +47,10 @@ class LocalGrader:
         self._among_peers = among_peers and not workers
         self._workers = workers
         self._python = python
-        self._benchmarks: dict[str, tuple[Benchmark, TaskIds]] = {}
+        self._benchmarks: dict[str, Known] = {}
         self._lock = threading.Lock()
 
-    def benchmark(self, dataset: str) -> tuple[Benchmark, TaskIds]:
+    def benchmark(self, dataset: str) -> Known:
         with self._lock:
             if dataset not in self._benchmarks:
                 benchmark = load_benchmark(dataset)
@@ -44,37 +58,22 @@ class LocalGrader:
             return self._benchmarks[dataset]
 
     def grade(self, rubric: Rubric, items: Sequence[Item]) -> list[Grade]:
-        benchmark = self.benchmark(rubric.dataset)[0] if rubric.dataset else None
+        known = self.benchmark(rubric.dataset) if rubric.dataset else None
         try:
             judge = JUDGES.get(self._workers, self._python, self._among_peers)
-            # A training set's own tests are too many to keep on disk.
-            batch = judge.batch(self._rules(rubric, benchmark, judge), cached=bool(benchmark))
-            tasks = self._tasks(rubric, items, judge, batch.rules)
-            languages = (task.language for task in tasks if isinstance(task, Task))
-            check_languages(judge, languages, batch.rules.limits)
-            bare = {t.task_id: replace(t, suites={}) for t in tasks if isinstance(t, Task)}
-            usable = [(i, t) for i, t in zip(items, tasks, strict=True) if isinstance(t, Task)]
-            programs = judge.map(last_program, [(bare[t.task_id], i.completion) for i, t in usable])
-            pending = [
-                batch.reject(task, found.problem)
-                if found.problem
-                else batch.submit(task, found.program)
-                for (_, task), found in zip(usable, programs, strict=True)
-            ]
+            rules = self._rules(rubric, known[0] if known else None, judge)
         except InputError:
             raise
         except (HarnessError, OSError) as error:
             return [_ungraded(error)] * len(items)
-        verdicts = iter(pending)
-        grades = [
-            _grade(batch, task, next(verdicts), rubric.fraction)
-            if isinstance(task, Task)
-            else bad_row(str(task))
-            for task in tasks
-        ]
+        rubric = Rubric(**{name: getattr(rubric, name) for name in Rubric.model_fields})
+        entries = _entries(items)
+        grades = {} if known else _grade_in_workers(judge, rules, rubric, entries)
+        if left := [entry for entry in entries if entry.place not in grades]:
+            grades |= _grade_all(judge, rules, rubric, left, known)
         # A row's fault may show only with a program that gets far enough.
-        unusable = {id(t): g for t, g in zip(tasks, grades, strict=True) if g.error == "task"}
-        return [unusable.get(id(task), grade) for task, grade in zip(tasks, grades, strict=True)]
+        unusable = {e.row: grades[e.place] for e in entries if grades[e.place].error == "task"}
+        return [unusable.get(entry.row, grades[entry.place]) for entry in entries]
 
     def _rules(self, rubric: Rubric, benchmark: Benchmark | None, judge: Judge) -> Rules:
         memory = min(
@@ -86,25 +85,83 @@ class LocalGrader:
         rules = Rules(budget, [BASE] if rubric.base_only else None, every_test=rubric.fraction)
         return with_environment(rules, benchmark, judge, self._python) if benchmark else rules
 
-    def _tasks(
-        self, rubric: Rubric, items: Sequence[Item], judge: Judge, rules: Rules
-    ) -> list[Task | RowProblem]:
-        """One for each item. Those of one row are read once."""
-        keys = [item.row_key() for item in items]
-        rows: dict[bytes, tuple[int, Item]] = {}
-        for number, (key, item) in enumerate(zip(keys, items, strict=True)):
-            rows.setdefault(key, (number, item))
-        if rubric.dataset:
-            benchmark, ids = self.benchmark(rubric.dataset)
-            found = [_benchmark_task(benchmark, ids, item, rubric) for _, item in rows.values()]
-        else:
-            alone = Rubric(**{name: getattr(rubric, name) for name in Rubric.model_fields})
-            found = list(judge.map(partial(own_task, alone), [*rows.values()]))
-        tasks = dict(zip(rows, found, strict=True))
-        for key, task in tasks.items():
-            if isinstance(task, Task) and (lack := judge.why_unusable(task, rules)):
-                tasks[key] = RowProblem(f"for {task.task_id}, {lack}")
-        return [tasks[key] for key in keys]
+
+def _entries(items: Sequence[Item]) -> list[_Entry]:
+    rows: dict[bytes, int] = {}
+    return [
+        _Entry(place, rows.setdefault(key := item.row_key(), place), len(key), item)
+        for place, item in enumerate(items)
+    ]
+
+
+def _grade_in_workers(
+    judge: Judge, rules: Rules, rubric: Rubric, entries: Sequence[_Entry]
+) -> dict[int, Grade]:
+    """Those that are quick, many to a job, since a job apiece would keep this process busy."""
+    quick = [
+        entry
+        for entry in entries
+        if entry.row_bytes < SMALL_ROW_BYTES and (entry.item.language or rubric.language) == PYTHON
+    ]
+    if (size := min(MOST_IN_A_JOB, len(quick) // (JOBS_PER_WORKER * judge.pool.size))) < 2:
+        return {}
+    quick.sort(key=lambda entry: entry.row)
+    jobs = [
+        judge.pool.submit(partial(_grade_inline, rules, rubric, quick[at : at + size]), 0)
+        for at in range(0, len(quick), size)
+    ]
+    return {place: g for job in jobs if not job.exception() for place, g in job.result().items()}
+
+
+def _grade_inline(
+    rules: Rules, rubric: Rubric, entries: Sequence[_Entry], sandbox: Sandbox
+) -> dict[int, Grade]:
+    grades = _grade_all(Judge(InlinePool(sandbox)), rules, rubric, entries, None)
+    return {place: grade for place, grade in grades.items() if grade.error != "judge"}
+
+
+def _grade_all(
+    judge: Judge, rules: Rules, rubric: Rubric, entries: Sequence[_Entry], known: Known | None
+) -> dict[int, Grade]:
+    try:
+        # A training set's own tests are too many to keep on disk.
+        batch = judge.batch(rules, cached=bool(known))
+        rows = _tasks(judge, rules, rubric, {entry.row: entry.item for entry in entries}, known)
+        tasks = {row: task for row, task in rows.items() if isinstance(task, Task)}
+        check_languages(judge, (task.language for task in tasks.values()), rules.limits)
+        bare = {row: without_tests(task) for row, task in tasks.items()}
+        usable = [entry for entry in entries if entry.row in tasks]
+        programs = judge.map(last_program, [(bare[e.row], e.item.completion) for e in usable])
+        pending = {
+            entry.place: batch.reject(tasks[entry.row], found.problem)
+            if found.problem
+            else batch.submit(tasks[entry.row], found.program)
+            for entry, found in zip(usable, programs, strict=True)
+        }
+    except InputError:
+        raise
+    except (HarnessError, OSError) as error:
+        return {entry.place: _ungraded(error) for entry in entries}
+    return {
+        entry.place: _grade(batch, tasks[entry.row], pending[entry.place], rubric.fraction)
+        if entry.row in tasks
+        else bad_row(str(rows[entry.row]))
+        for entry in entries
+    }
+
+
+def _tasks(
+    judge: Judge, rules: Rules, rubric: Rubric, rows: Mapping[int, Item], known: Known | None
+) -> dict[int, Task | RowProblem]:
+    if known:
+        found = [_benchmark_task(*known, item, rubric) for item in rows.values()]
+    else:
+        found = list(judge.map(partial(own_task, rubric), [*rows.items()]))
+    tasks = dict(zip(rows, found, strict=True))
+    for row, task in tasks.items():
+        if isinstance(task, Task) and (lack := judge.why_unusable(task, rules)):
+            tasks[row] = RowProblem(f"for {task.task_id}, {lack}")
+    return tasks
 
 
 def _benchmark_task(

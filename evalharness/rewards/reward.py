@@ -198,6 +198,8 @@ def _turns(completion: Completion) -> str | list[str]:
 
 def _plain(cell: Any) -> Any:
     """Rows read from Parquet hold NumPy arrays and numbers."""
+    if type(cell) is str or (type(cell) is list and {*map(type, cell)} == {str}):
+        return cell
     cell = cell.tolist() if hasattr(cell, "tolist") else cell
     if isinstance(cell, Mapping):
         return {key: _plain(value) for key, value in cell.items()}

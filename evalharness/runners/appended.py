@@ -56,7 +56,7 @@ class AppendedRunner(Runner[AppendedTests]):
             except BuildError as error:
                 tally.record(error.failure)
                 continue
-            tally.seconds += ran.seconds
+            tally.charge(ran.seconds, limit, rules.limits.for_suite(baseline.seconds))
             early = Failure(CRASH, "it exited before its tests had ended")
             tally.record(ran.failure or (None if marker in ran.output else early))
         return tally.verdict()

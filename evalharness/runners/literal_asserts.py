@@ -92,6 +92,7 @@ class LiteralRun:
                     return None
                 finally:
                     tally.seconds += process.monitor.used()
+                    tally.time_share = max(tally.time_share, process.monitor.time_share)
         return tally.verdict()
 
     def _follow(self, process: Process) -> bool:

@@ -12,7 +12,7 @@ class Tally:
         self.every_test = every_test
         self.describe = describe
         self.next_test = 0
-        self.seconds = 0.0
+        self.seconds = self.time_share = 0.0
         self.status = PASS
         self.failed_tests: list[int] = []
         self.first_failure: Failure | None = None
@@ -29,6 +29,10 @@ class Tally:
             self.fail_suite(self.first_failure or self._with_call(failure), FAIL)
         self.next_test += 1
 
+    def charge(self, seconds: float, test_limit: float, suite_limit: float) -> None:
+        self.seconds += seconds
+        self.time_share = max(self.time_share, seconds / test_limit, self.seconds / suite_limit)
+
     def time_out(self, failure: Failure) -> None:
         """The suite's time ran out in the next test, which so has no outcome."""
         self.fail_suite(self._with_call(failure), TIMEOUT)
@@ -39,7 +43,10 @@ class Tally:
 
     def verdict(self) -> SuiteVerdict:
         failed, failure = tuple(self.failed_tests), self.first_failure
-        return SuiteVerdict(self.status, failed, failure, self.next_test, self.tests, self.seconds)
+        counts = self.next_test, self.tests
+        return SuiteVerdict(
+            self.status, failed, failure, *counts, self.seconds, (), self.time_share
+        )
 
     def _with_call(self, failure: Failure) -> Failure:
         return replace(failure, call=failure.call or self.describe(self.next_test))

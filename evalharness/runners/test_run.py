@@ -47,7 +47,7 @@ class TestRun:
         self.texts = plan.texts[-1].number + 1 if plan.texts else 0
         self.seconds = [0.0] * self.texts
         """For each text, if it `measures`."""
-        self.spent = 0.0
+        self.spent = self.time_share = 0.0
         self.outcomes: dict[Test, bytes] = {}
         self.planned: dict[Test, None] = {}
         self.number = self.ended = -1
@@ -71,7 +71,14 @@ class TestRun:
         counted = len(kinds) - kinds.count(frames.IDLE) + len(self.planned) + self.texts - begun
         share = kinds.count(wire.DONE), counted
         return SuiteVerdict(
-            self.status, (*failed,), self.failure, reached, self.texts, self.spent, share
+            self.status,
+            (*failed,),
+            self.failure,
+            reached,
+            self.texts,
+            self.spent,
+            share,
+            self.time_share,
         )
 
     def _run_processes(self) -> bool:
@@ -86,6 +93,7 @@ class TestRun:
                 return self.rules.every_test and not stop.whole_job and self._has_more()
             finally:
                 self.spent += program.monitor.used()
+                self.time_share = max(self.time_share, program.monitor.time_share)
 
     def _start(self, stack: ExitStack) -> tuple[Process, Process]:
         """The tests' process and the program's, which may be one."""

@@ -90,6 +90,6 @@ class Trial(ABC):
         self.seconds.append(seconds)
         if not 0 <= seconds <= limit:
             raise out_of_time(limit, whole_job=False)
-        self.tally.seconds += seconds
+        self.tally.charge(seconds, limit, self.suite_limit)
         if self.tally.seconds > self.suite_limit:
             raise out_of_time(self.suite_limit, whole_job=True)

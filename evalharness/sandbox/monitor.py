@@ -28,6 +28,11 @@ class _Budget:
         self.allowance = allowance
         self.cpu = self.asleep = self.wall = self.credit = 0.0
 
+    @property
+    def share(self) -> float:
+        used = max(self.cpu - self.credit, self.asleep / SLEEP_FACTOR)
+        return used / max(TICK, self.limit + self.allowance)
+
     def spend(self, cpu: float, asleep: float, wall: float, whole_job: bool) -> None:
         self.cpu += cpu
         self.asleep += asleep
@@ -50,6 +55,8 @@ class ResourceMonitor:
         self.subject = ProcessTree(pid, policy.memory_bytes) if policy.is_tree else LoneProcess(pid)
         self.last_look = time.monotonic()
         self.cpu = self.waited = 0.0
+        self.time_share = 0.0
+        """The most that it has used of the job's limit, or of a step's."""
         self.peak_memory = 0
         self.partner: ResourceMonitor | None = None
         """Of a job that it talks to. Waiting for that one is not sleep."""
@@ -101,6 +108,7 @@ class ResourceMonitor:
             self.step, self.next_step = _Budget(*self.next_step), None
         else:
             self.step.spend(used, asleep, wall, whole_job=False)
+        self.time_share = max(self.time_share, self.job.share, self.step.share)
         return True
 
     def _awaits_partner(self) -> bool:

@@ -1,6 +1,7 @@
 """Python as a language: it needs no build, and each run is a fork of the fork server."""
 
 import re
+from collections.abc import Generator, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -34,6 +35,19 @@ class Python(Language):
             return ran
 
         return run
+
+    def quick_runs(
+        self,
+        sandbox: "Sandbox",
+        program: Program,
+        rules: Rules,
+        inputs: Iterable[str],
+        seconds: float,
+    ) -> Generator[Run, None, None]:
+        from evalharness.languages.python import running
+
+        if rules.processes == 1:
+            yield from running.reruns_of(sandbox, program, rules, inputs, seconds)
 
     def find_script(self, reply: str, task: Task) -> str:
         return scripts.find_script(reply, task)

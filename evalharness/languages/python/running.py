@@ -1,6 +1,7 @@
 """Starting Python programs in the sandbox, and reading why they failed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from evalharness.failure_kinds import (
     TIME,
 )
 from evalharness.languages.language import Program, Run
-from evalharness.languages.python.confined import script
+from evalharness.languages.python.confined import reruns, script
 from evalharness.languages.python.language import Python
 from evalharness.sandbox.confined import wire
 from evalharness.sandbox.policy import Frame, Policy, Stopped, garbled
@@ -22,6 +23,7 @@ from evalharness.sandbox.sandbox import Sandbox
 from evalharness.verdicts import Failure, Rules
 
 SHOWN_CHARACTERS = 2000
+RERUN_SECONDS = 0.2  # beside a longer run, a fresh process costs little
 SYSTEM_PROGRAMS = ("/bin", "/usr/bin")
 # Those that a program may report itself.
 PROGRAM_FAILURES = {*FAILURE_KINDS} - {TIME, NO_CODE, COMPILE_ERROR, FAILED_EDIT, FORBIDDEN_FILE}
@@ -66,6 +68,21 @@ def run_script(sandbox: Sandbox, policy: Policy, job: Mapping[str, Any], stdin: 
         except Stopped as stop:
             failure = Failure.of(stop)
     return Run(ended.stdout.decode(errors="replace"), ended.charged_seconds, failure)
+
+
+def reruns_of(
+    sandbox: Sandbox, program: Program, rules: Rules, inputs: Iterable[str], seconds: float
+) -> Iterator[Run]:
+    policy = replace(policy_for(sandbox, rules, program), cpu_seconds=seconds)
+    job, spent = arguments_for(program, rules), 0.0
+    with closing(sandbox.start(reruns.rerun_script, policy, **job)) as process, suppress(Stopped):
+        for stdin in inputs:
+            process.monitor.begin_step(min(RERUN_SECONDS, rules.limits.min_test_seconds / 4))
+            process.send(stdin.encode(errors="surrogatepass"))
+            if (frame := process.receive()).kind != wire.VALUE:  # or it printed over a megabyte
+                return
+            before, spent = spent, process.monitor.used()
+            yield Run(frame.payload.decode(errors="replace"), spent - before)
 
 
 def run_snippet(source: str, rules: Rules, sandbox: Sandbox) -> str:

@@ -4,7 +4,7 @@ import importlib
 import os
 import pickle
 
-from evalharness.languages.python.confined import script  # noqa: F401
+from evalharness.languages.python.confined import reruns, script  # noqa: F401
 from evalharness.sandbox.confined import wire
 
 from . import comparator, explorer, literals  # noqa: F401

@@ -9,14 +9,22 @@ from time import process_time
 from . import wire
 
 
+def nameless_file() -> int:
+    """On Linux it leaves the scratch folder as it was, which saves renewing that."""
+    try:
+        return os.open(".", os.O_RDWR | os.O_TMPFILE, 0o600)
+    except (AttributeError, OSError):  # on macOS, and on some file systems
+        descriptor = os.open(".nameless", os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        os.unlink(".nameless")
+        return descriptor
+
+
 def become_stdin(data: bytes) -> None:
     """A real file, since fast programs ask for its size, or map it."""
-    with open(".stdin", "xb") as file:
+    with open(nameless_file(), "wb") as file:
         file.write(data)
-    descriptor = os.open(".stdin", os.O_RDONLY)
-    os.unlink(".stdin")
-    os.dup2(descriptor, 0)
-    os.close(descriptor)
+        file.seek(0)
+        os.dup2(file.fileno(), 0)
 
 
 def execute(

@@ -37,7 +37,8 @@ def run_script(
     try:
         code = compile_script(source)
         if stdin is not None:
-            _run_as_main(code, source, preamble)
+            stand_in_for_system(source)
+            run_as_main(code, source, compile_preamble(preamble))
     except BaseException as error:
         failure = describe(error)
         with suppress(Exception):  # it may have closed its output
@@ -70,14 +71,13 @@ def _as_function(source: str) -> CodeType:
     return compile(ast.fix_missing_locations(outline), FILENAME, "exec", dont_inherit=True)
 
 
-def _run_as_main(code: CodeType, source: str, preamble: str) -> None:
+def run_as_main(code: CodeType, source: str, preamble: CodeType) -> None:
     streams = {"stdin": open(0, closefd=False), "stdout": open(1, "w", closefd=False)}  # noqa: SIM115
     vars(sys).update(streams, **{f"__{name}__": each for name, each in streams.items()})
     sys.argv = [FILE]
     scope = vars(module := ModuleType("__main__"))
     sys.modules["__main__"], scope["__file__"] = module, os.path.abspath(FILE)
-    _stand_in_for_system(source)
-    exec(compile_preamble(preamble), scope)
+    exec(preamble, scope)
     try:
         exec(code, scope)
     except SystemExit as end:
@@ -91,7 +91,7 @@ def _run_as_main(code: CodeType, source: str, preamble: str) -> None:
         _flush(sys.stdout)
 
 
-def _stand_in_for_system(source: str) -> None:
+def stand_in_for_system(source: str) -> None:
     """For what the sandbox lacks or refuses. Each costs time, so only if the source may use it."""
     if "__file__" in source:
         with open(FILE, "w", errors="replace") as file:
