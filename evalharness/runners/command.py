@@ -11,7 +11,6 @@ from functools import cached_property
 from evalharness.benchmark.folders import is_test_file
 from evalharness.benchmark.records import PYTHON, SOLUTION, CommandTests
 from evalharness.failure_kinds import COMPILE_ERROR, CRASH, MEMORY
-from evalharness.formats import format_of
 from evalharness.languages.language import OUT_OF_MEMORY, Program, first_line, shortened
 from evalharness.runners import reports
 from evalharness.runners.runner import Baseline, Runner
@@ -60,8 +59,7 @@ class CommandRunner(Runner[CommandTests]):
     def baseline(self, sandbox: Sandbox, rules: Rules) -> Baseline:
         """Without a reference, the untouched start shows whether the command can judge at all."""
         task, line = self.task, self.tests.inputs[0]
-        program = format_of(task).program(task.reference or "{}", task)
-        outcome = self._test(sandbox, program, rules, BASELINE_SECONDS)
+        outcome = self._test(sandbox, Program(self._known_files), rules, BASELINE_SECONDS)
         failure, report = self._failure(outcome, 1), outcome.report
         if failure and (package := self._missing_package(outcome.output)):
             raise UnusableTests(task.task_id, f"it needs the package {package}, which is not here")
@@ -89,14 +87,16 @@ class CommandRunner(Runner[CommandTests]):
             failure = self._compile_error(sandbox, program, rules)
             return SuiteVerdict(FAIL if failure else PASS, failure=failure)
         seconds = limits.for_test(baseline.seconds) if baseline.data else limits.for_suite(0)
-        outcome = self._test(sandbox, program, rules, language.build_seconds + seconds)
+        seconds += language.build_seconds
+        outcome = self._test(sandbox, program, rules, seconds)
         needed, total = json.loads(baseline.data or "[1, 1]")
         failure, report = self._failure(outcome, needed), outcome.report or reports.Report()
         if failure:
             total = max(total, report.passed + max(1, len(report.failures)))
         share = report.passed, total if failure else report.passed
         status, failed = (FAIL, (0,)) if failure else (PASS, ())
-        return SuiteVerdict(status, failed, failure, 1, 1, outcome.ended.charged_seconds, share)
+        used = outcome.ended.charged_seconds
+        return SuiteVerdict(status, failed, failure, 1, 1, used, share, min(1, used / seconds))
 
     def _failure(self, outcome: _Outcome, needed: int) -> Failure | None:
         ended, output, report = outcome.ended, outcome.output, outcome.report or reports.Report()

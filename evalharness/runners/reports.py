@@ -134,7 +134,8 @@ def _go_failure(name: str, output: str) -> Failure:
 
 
 def _cargo(output: str, hidden: Hidden) -> Report | None:
-    _, *parts = re.split(r"(?m)^ +(Running (?:unittests )?\S+\.rs|Doc-tests) .*\n", output)
+    # A title follows on the same line as a test that ended its process.
+    _, *parts = re.split(r"   (Running (?:unittests )?\S+\.rs|Doc-tests) .*\n", output)
     hides_unit_tests = any(path.startswith("src/") for path in hidden)
     reports = []
     for title, text in zip(parts[::2], parts[1::2], strict=True):
@@ -145,7 +146,7 @@ def _cargo(output: str, hidden: Hidden) -> Report | None:
         if title != "Doc-tests" and (hides_unit_tests or "unittests" not in title):
             report.passed = sum(map(int, results))
         if not results:
-            report.last_test = [None, *re.findall(r"(?m)^test (\S+) \.\.\. ", text)][-1]
+            report.last_test = [None, *re.findall(r"(?m)^test (\S+) \.\.\.", text)][-1]
         for listed in re.findall(r"(?m)^failures:\n((?:    .+\n)+)\ntest result", text):
             for name in map(str.strip, listed.splitlines()):
                 rest = "" if report.failures else text.partition(f"---- {name} stdout ----")[2]
