@@ -47,7 +47,8 @@ class Go(ParsedLanguage):
 
     def libraries(self) -> list[str]:
         root = Path(GO.path).parents[1]
-        return [*map(os.path.realpath, [root, root / "src", *self._gopath]), str(root)]
+        folders = [str(root), str(root / "src"), *self._gopath]
+        return [*(os.path.realpath(folder) for folder in folders), str(root)]
 
     def missing_libraries(self, source: str) -> list[str]:
         lacks = TESTIFY in source and not self._has_testify
