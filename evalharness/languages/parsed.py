@@ -20,6 +20,7 @@ IMPORTS = re.compile(r"import|include|using|use_decl|extern_crate|package|inner_
 STATEMENTS = re.compile(r"_statement$|^(?:command|pipeline|list|ERROR)$")
 # Go's initializer, a specialized template, and a global that is there to run a lambda.
 USED_UNNAMED = re.compile(r"func init\(|template *<>|[^{(=]*= *\[&?\][\s\S]*\} *\(\);$")
+WHOLE_FILE = re.compile(r"(?:import|package|(?:public )?class) |#include")
 PRINTS = {"console", "echo", "printf", "require", "module", "exports", "assert", "process"}
 
 
@@ -82,8 +83,9 @@ class ParsedLanguage(Language):
         if final is None and blocks and task.prompt.rstrip().endswith("{"):
             for block in reversed(blocks):  # a bare body
                 if re.search(r"\breturn\b", block) or len(blocks) == 1:
-                    if task.entry_point in block and block.lstrip() == block:
-                        break  # its own function, so broken that the parser lost it
+                    is_whole = task.entry_point in block or WHOLE_FILE.match(block)
+                    if is_whole and block.lstrip() == block:
+                        break  # its function is misnamed, or so broken that the parser lost it
                     return self.closed(task.prompt + block)
         if final is None:  # it goes to the compiler as it is, to fail for its own reason
             named = [block for block in blocks if task.entry_point in block]
