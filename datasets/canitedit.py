@@ -27,8 +27,13 @@ CHAT_PROMPT = "## Code Before\n```py\n{}\n```\n\n## Instruction\n{}\n\n## Code A
 BASE_PROMPT = "## Code Before:\n{}\n## Instruction:\n{}\n## Code After:\n"
 STOPS = ("## Code After:", "## Instruction:", "## Code Before:", "## Test Case:", "## Explanation:")
 LIBRARIES = "numpy pandas scipy scikit-learn torch z3-solver autograd flask vllm"
-# Their tests time the program, or look at its call stack.
-SAME_PROCESS = {"47_merge_sort", "55_bm25", "60_unique_number", "65_tournament_tree"}
+SAME_PROCESS = {
+    # Their tests time the program, or look at its call stack.
+    *("47_merge_sort", "55_bm25", "60_unique_number", "65_tournament_tree"),
+    # Theirs handle objects of PyTorch or pandas that cannot cross the boundary.
+    *("26_kl_divergence", "41_group_theory"),
+    *("88_correlation_clustering", "98_encoder_decoder_dataset"),
+}
 
 
 def make_task(row: Row, column: str) -> Task:
@@ -65,7 +70,7 @@ def load(wording: str, variant: str | None) -> Benchmark:
         tasks,
         STOPS,
         SECONDS,
-        common_imports=("numpy",),
+        common_imports=("numpy", "pandas"),
         libraries=tuple(LIBRARIES.split()),
         protocol=Protocol(SYSTEM_PROMPT, max_new_tokens=2048),
         absent_tasks=max(0, ROWS - len(tasks)),
