@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
+from evalharness.benchmark.protocol import Protocol
 from evalharness.benchmark.records import (
     BASE,
     FILES,
@@ -23,6 +24,7 @@ CONFTEST = "conftest.py"
 MOST_FILES, MOST_BYTES = 1000, 16 << 20  # for each task
 MOST_BYTES_IN_ALL = 512 << 20
 PROCESSES = 16  # for tests that start the program as a command
+PROTOCOL = Protocol(max_new_tokens=4096)  # room for several whole files
 CLUTTER = ("__pycache__", "__MACOSX", ".DS_Store", "Thumbs.db", "._*", ".git", ".*_cache", "*.pyc")
 
 
@@ -52,7 +54,7 @@ def load_folder(folder: Path, settings: FolderSettings = FolderSettings()) -> Be
     tests = (text for task in made.values() for text in task.suites[BASE].sources)
     processes = PROCESSES if any("subprocess" in text for text in tests) else 1
     content = [ascii((task, task.files)) for task in made.values()]
-    return Benchmark(root.name, digest(content)[:32], made, processes=processes)
+    return Benchmark(root.name, digest(content)[:32], made, processes=processes, protocol=PROTOCOL)
 
 
 def is_test_file(path: str) -> bool:

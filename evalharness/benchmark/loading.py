@@ -48,8 +48,11 @@ def _load(name: str, variant: str | None = None, depth: int = 0) -> Benchmark:
 
 def is_folder(name: str) -> bool:
     """A benchmark's name wins over a folder of that name, which is often where its results go."""
-    is_known = entry_name(name).lower() in map(str.lower, plugins.installed(plugins.BENCHMARKS))
-    return not is_known and os.path.isdir(os.path.expanduser(name))
+    return not is_named(name) and os.path.isdir(os.path.expanduser(name))
+
+
+def is_named(name: str) -> bool:
+    return entry_name(name).lower() in map(str.lower, plugins.installed(plugins.BENCHMARKS))
 
 
 def entry_name(name: str) -> str:

@@ -12,7 +12,7 @@ DATASET = click.option(
     required=True,
     metavar="NAME",
     shell_complete=completing("benchmarks"),
-    help="A name from `evalharness benchmarks`, or a card's path.",
+    help="A name from `evalharness benchmarks`, or the path of a card or of a folder of tasks.",
 )
 
 dataset_options = adding([DATASET, flags(*declared(VariantOptions))])

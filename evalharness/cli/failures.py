@@ -29,9 +29,10 @@ def programs(task_id: str, rows: Sequence[Row]) -> Iterator[str]:
         plus = f", plus {row['plus_status']}" if row.get("plus_status") else ""
         yield f"{task_id} sample {number}: base {row['base_status']}{plus}"
         failure = row.get("failure", {})
-        # Python counts only these as line ends, unlike str.splitlines.
-        for place, line in enumerate(re.split(r"\r\n|\r|\n", row["solution"].rstrip()), 1):
-            yield f"{'>' if place == failure.get('line') else ' '}{place:4} | {line}"
+        if "diff" in row:
+            yield from row["diff"].splitlines() or ["No file was changed."]
+        else:
+            yield from _numbered(row["solution"], failure.get("line"))
         if failure:
             yield ": ".join(filter(None, [failure["kind"], failure.get("message")]))
             for key in ("call", "expected", "actual"):
@@ -40,3 +41,9 @@ def programs(task_id: str, rows: Sequence[Row]) -> Iterator[str]:
         elif reason := failure_reason(row):
             yield reason
         yield ""
+
+
+def _numbered(program: str, blamed: int | None) -> Iterator[str]:
+    # Python counts only these as line ends, unlike str.splitlines.
+    for place, line in enumerate(re.split(r"\r\n|\r|\n", program.rstrip()), 1):
+        yield f"{'>' if place == blamed else ' '}{place:4} | {line}"

@@ -32,6 +32,7 @@ dataset_option = click.option(
 def sanitize(samples: Path, dataset: str | None, inplace: bool, debug_task: str | None) -> None:
     """Extract the program from each raw answer, into NAME-sanitized.jsonl, and print that path."""
     from evalharness.benchmark.subset import Subset
+    from evalharness.formats.files import diff
     from evalharness.storage.sample_formats import program_files
     from evalharness.storage.samples import stem, write_folder, write_samples
     from evalharness.workflows.sanitize import extract_sample
@@ -47,7 +48,10 @@ def sanitize(samples: Path, dataset: str | None, inplace: bool, debug_task: str 
         [task_id] = Subset([debug_task]).of(benchmark)
         for answer in (answer for answer in answers if answer.task_id == task_id):
             program = extract_sample(tasks[task_id], answer)
-            click.echo(printable(f"# {task_id}\n{program.problem or program.solution}"))
+            keys = program.answer_keys
+            text = diff(keys["files"], tasks[task_id]) if program.is_files else program.solution
+            problem = program.problem or keys.get("failed_edit")
+            click.echo(printable(f"# {task_id}\n{problem or text}"))
         return
 
     programs = [extract_sample(tasks[s.task_id], s) if s.task_id in tasks else s for s in answers]
@@ -77,7 +81,7 @@ def sanitize(samples: Path, dataset: str | None, inplace: bool, debug_task: str 
 def syncheck(samples: Path, dataset: str | None, nsample_check: int | None, verbose: bool) -> None:
     """List the tasks that lack samples, and the samples that are empty or do not compile."""
     from evalharness.benchmark.records import PYTHON
-    from evalharness.workflows.sanitize import has_parser, looks_raw, syntax_problem
+    from evalharness.workflows.sanitize import has_parser, looks_raw, source_files, syntax_problem
 
     benchmark, programs = _read(samples, dataset)
     counts: Counter[str] = Counter()
@@ -86,7 +90,10 @@ def syncheck(samples: Path, dataset: str | None, nsample_check: int | None, verb
     usual = next(iter(languages.values()))
     for sample in programs:
         source, language = sample.solution, languages.get(sample.task_id, usual)
-        problem = syntax_problem(source, language) if source.strip() else "it is empty"
+        problem = sample.answer_keys.get("failed_edit") if source.strip() else "it is empty"
+        for path, text in source_files(sample, language).items():
+            if not problem and (found := syntax_problem(text, language)):
+                problem = f"{path}, {found}" if path else found
         if problem:
             broken, raw = broken + 1, raw + looks_raw(source, language)
             lines.append(f"{sample.task_id} sample {counts[sample.task_id]}: {problem}")

@@ -51,7 +51,8 @@ def opens_reasoning(prompt: str) -> bool:
     return bool(re.search(rf"(?i:{'|'.join(_OPENERS)})\s*\Z", prompt[-100:]))
 
 
-def split_reasoning(answer: str, began_inside: bool = False) -> Parts:
+def split_reasoning(answer: str, began_inside: bool = False, keeps_wrappers: bool = False) -> Parts:
+    """In files of any kind, a tag such as `<code>` is content, so they keep the wrappers."""
     reply: list[str] = []
     thoughts: list[str] = []
     start = position = 0
@@ -60,7 +61,7 @@ def split_reasoning(answer: str, began_inside: bool = False) -> Parts:
         kind, position = marker.lastgroup, marker.end()
         if kind == "comment" and not thinking:
             position = answer.find("\n", position) + 1 or len(answer)
-        if kind in (None, "comment"):
+        if kind in (None, "comment") or (kind == "wrapper" and keeps_wrappers):
             continue
         before, start = answer[start : marker.start()], position
         in_sentence = kind == "opener" and before.rpartition("\n")[2].strip()

@@ -6,7 +6,8 @@ from concurrent.futures import Future
 from functools import cached_property, partial
 from typing import TypeVar
 
-from evalharness.benchmark.records import NO_TESTS, Task
+from evalharness.benchmark.records import FILES, NO_TESTS, Task
+from evalharness.formats.file_rules import module_names, own_sources
 from evalharness.judge import jobs
 from evalharness.judge.batch import Batch
 from evalharness.judge.cache import Cache
@@ -52,10 +53,13 @@ class Judge:
             return NO_TESTS
         tests = (source for suite in task.suites.values() for source in suite.sources)
         own_code = "\n".join([task.preamble, task.prompt, task.reference, *tests])
+        own_modules: set[str] = set()
+        if task.answer_format == FILES:  # whose tests report their own missing imports
+            own_code, own_modules = own_sources(task), module_names(task)
         language = find_language(task.language)
         lacking = language.missing_libraries(own_code) + sorted(
             name
-            for name in language.imported_libraries(own_code)
+            for name in language.imported_libraries(own_code) - own_modules
             if not self.recipe.python.has(name, among=rules.libraries)
         )
         return f"a library is missing ({', '.join(lacking)})" if lacking else None

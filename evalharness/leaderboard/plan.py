@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from evalharness.benchmark.loading import load_benchmark
+from evalharness.benchmark.loading import is_named, load_benchmark
 from evalharness.benchmark.protocol import Protocol
 from evalharness.decoding.checkpoints import fingerprint
 from evalharness.errors import InputError
@@ -118,7 +118,8 @@ class _Planner:
         given: Mapping[str, Any],
     ) -> None:
         """`key` names its folder, and stays the same when other settings come and go."""
-        if dataset.lower().endswith(".toml"):
+        is_folder = not is_named(dataset) and self.config.locate(dataset).is_dir()
+        if is_folder or dataset.lower().endswith(".toml"):
             dataset = str(self.config.locate(dataset))
         variant = {name: bool(given.get(name)) for name in ("mini", "noextreme")}
         benchmark = self._load(dataset, **variant)

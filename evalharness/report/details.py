@@ -54,10 +54,10 @@ def _sample(row: Row, answer: Entry | None) -> dict[str, Any]:
     inputs = row.get(f"{suite}_fail_tests") if suite else None
     failure, extra = row.get("failure", {}), answer.extra if answer else row.get("extra", {})
     sample = {
-        "program": _shortened(row["solution"]),
+        "program": _shortened(row.get("diff", row["solution"])),
         "failedSuite": suite,
         "reason": failure_reason(row),
-        "line": failure.get("line"),
+        "line": None if "diff" in row else failure.get("line"),
         "input": _shortened(inputs[0], LONGEST_INPUT) if inputs else None,
         "answer": _shortened(answer.code) if answer else None,
         **{key: _shortened(extra[key]) for key in ("reasoning", "transcript") if extra.get(key)},

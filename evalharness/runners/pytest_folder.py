@@ -102,7 +102,7 @@ class FolderRunner(Runner[FolderTests]):
         if not can_fail:
             why = "its tests check nothing, so any program would pass"
             raise UnusableTests(self.task.task_id, why)
-        # The task fixes them, so that an answer cannot put a module of its own in a library's place.
+        # The task fixes them, so that an answer cannot put its own module in a library's place.
         named = [*self._known_files, *re.findall(r"[\w/]+\.py\b", self.task.question)]
         tops = (path.removeprefix("src/").partition("/")[0] for path in named if path[-3:] == ".py")
         own = {path.rpartition("/")[2] for path in paths} | {TESTS, CONFTEST, "__init__.py"}

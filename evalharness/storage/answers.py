@@ -17,6 +17,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from evalharness.errors import HarnessError, InputError
+from evalharness.formats.files import are_files
 from evalharness.support.files import replacing
 
 logger = logging.getLogger(__name__)
@@ -111,6 +112,12 @@ def open_answers(samples: Path) -> Iterator[tuple[RowFile, RowFile]]:
         lock.release()
 
 
+def _is_sample(row: Any) -> bool:
+    if not (isinstance(row, dict) and isinstance(row.get("task_id"), str)):
+        return False
+    return isinstance(row["solution"], str) if "solution" in row else are_files(row.get("files"))
+
+
 def _line(row: Row) -> bytes:
     return json.dumps(row).encode() + b"\n"
 
@@ -128,9 +135,7 @@ def _parse(content: bytes, path: Path, latest_wins: bool) -> dict[Key, Row]:
             if not line.endswith((b"\n", b"\r")):
                 break  # a run was interrupted while it wrote this last line
             raise InputError(f"{where} is not JSON ({error}). Mend or delete it.") from error
-        if not isinstance(row, dict) or not all(
-            isinstance(row.get(name), str) for name in ("task_id", "solution")
-        ):
+        if not _is_sample(row):
             raise InputError(f'{where} needs a "task_id" and a "solution". Mend or delete it.')
         task_id = row["task_id"]
         index = row.setdefault("index", seen[task_id])  # EvalPlus's rows have only their order

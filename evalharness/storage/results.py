@@ -13,9 +13,10 @@ from typing import Any
 from evalharness.benchmark.records import BASE, PLUS, Task
 from evalharness.benchmark.stored_tests import for_results
 from evalharness.errors import HarnessError, InputError, check_format_version
+from evalharness.formats.files import diff
 from evalharness.scoring.scores import first_failure
 from evalharness.storage.run_record import read_record
-from evalharness.storage.sample_formats import sample_files
+from evalharness.storage.sample_formats import DIFF, FILES, sample_files
 from evalharness.storage.samples import Sample, stem
 from evalharness.support.files import replacing
 from evalharness.verdicts import Verdict
@@ -65,6 +66,9 @@ def results_stem(results: Path) -> str:
 
 def result_row(task: Task, sample: Sample, verdict: Verdict) -> dict[str, Any]:
     row: dict[str, Any] = {"task_id": sample.task_id, "solution": sample.solution}
+    if sample.is_files:  # with a diff, since results are read without their benchmark
+        row |= {"solution": "", **sample.answer_keys}
+        row[DIFF] = diff(row[FILES], task)
     for name in (BASE, PLUS):
         row[f"{name}_status"] = verdict[name].status if name in verdict else None
     for name in (BASE, PLUS):
@@ -73,6 +77,8 @@ def result_row(task: Task, sample: Sample, verdict: Verdict) -> dict[str, Any]:
     if failure := first_failure(verdict):
         row["reason"] = str(failure)
         row["failure"] = {key: value for key, value in asdict(failure).items() if value}
+    if any(suite.is_near_time_limit for suite in verdict.values()):
+        row["near_time_limit"] = True
     if sample.extra:
         row["extra"] = sample.extra
     return row

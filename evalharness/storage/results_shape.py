@@ -10,6 +10,7 @@ Status = Literal["pass", "fail", "timeout"]
 
 class _Row(TypedDict, total=False):
     solution: Required[str]
+    diff: str
     base_status: Required[Status]
     plus_status: Status | None
     base_fail_tests: list[Any] | None

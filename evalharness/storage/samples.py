@@ -4,7 +4,7 @@ import gzip
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,6 @@ ENDINGS = {
     **dict.fromkeys([FILTERED, "content_filter", "recitation", "safety"], FILTERED),
     **dict.fromkeys([REFUSED, "refusal"], REFUSED),
 }
-NO_OBVIOUS_FILE = 'the task has several files to write: give "files", or add --extract'
 
 
 @dataclass(frozen=True)
@@ -77,8 +76,7 @@ class Sample:
             return self
         if path := obvious_file(task):
             return Sample(self.task_id, json.dumps({path: self.solution}), self.extra, None, True)
-        extra = {**self.extra, "extraction_problem": NO_OBVIOUS_FILE}
-        return replace(self, solution="", extra=extra)
+        return self  # which fails, for want of files
 
     @property
     def is_cut_off(self) -> bool:

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from evalharness.benchmark.records import FILES, INFILL
 from evalharness.decoding.answering import Engine, answer_all
 from evalharness.decoding.records import LENGTH, STOP, Answer
+from evalharness.errors import InputError
 from evalharness.extraction.reasoning import opens_reasoning, split_reasoning
 from evalharness.formats.infill import joined
 from evalharness.prompting.prompts import begun_code
@@ -70,6 +71,8 @@ def generate_samples(
 
 def _fill_file(job: Job, feedback: "Feedback | None", engines: Engines) -> Iterator[Sample]:
     tasks = job.benchmark.tasks
+    if job.settings.also_folder and any(t.answer_format == FILES for t in tasks.values()):
+        raise InputError("--also-folder cannot store answers that are files.")
     with open_answers(job.path) as (raw, extracted):
         progress = open_progress(job.path)
         if not job.settings.resume:

@@ -33,7 +33,7 @@ from evalharness.workflows.judging import (
     wait_for,
 )
 from evalharness.workflows.lost_answers import LostAnswers, blamed_on_ending
-from evalharness.workflows.sanitize import extract_if_known, looks_raw
+from evalharness.workflows.sanitize import extract_if_known, looks_raw, source_files
 
 logger = logging.getLogger(__name__)
 
@@ -59,6 +59,8 @@ class Coverage:
     """Those with samples that cannot be judged here, and why. They count among the missing."""
     cheatable_tasks: Sequence[str]
     """Those whose tests share the program's process."""
+    near_time_limit: int = 0
+    """Samples that passed a suite, but used over half of a time limit."""
 
     @property
     def is_partial(self) -> bool:
@@ -114,6 +116,7 @@ class Evaluation:
             if is_new and (lack := self._judge.why_unusable(task, self._rules)):
                 self._unjudged[task.task_id] = lack
                 return
+            sample = sample.fitted_to(task)
             pending = self._submit(task, sample.solution, sample.problem)
             self._added.setdefault(task.task_id, []).append((sample, pending))
             earlier = [
@@ -241,6 +244,11 @@ class Evaluation:
             unknown_tasks=list(self._unknown),
             unjudged_tasks=self._unjudged,
             cheatable_tasks=[t for t in self._added if self._benchmark.tasks[t].is_cheatable],
+            near_time_limit=sum(
+                any(suite.result().is_near_time_limit for suite in pending.values())
+                for samples in self._added.values()
+                for _, pending in samples
+            ),
         )
 
     def _fingerprint(self) -> str:
@@ -334,7 +342,8 @@ def _seems_raw(task: Task, sample: Sample, verdict: Verdict) -> bool:
     kind = failure.message.partition(":")[0] if sample.ending else failure.kind
     # To JavaScript and Bash, a fence is well-formed code, which fails only when it runs.
     may_be_raw = kind == SYNTAX_ERROR or task.language != PYTHON
-    return may_be_raw and looks_raw(sample.solution, task.language)
+    sources = source_files(sample, task.language).values()
+    return may_be_raw and any(looks_raw(source, task.language) for source in sources)
 
 
 def _verdict(pending: Pending) -> Verdict:

@@ -6,13 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from evalharness.benchmark.records import BASE, Task
+from evalharness.benchmark.records import BASE, FILES, Task
 from evalharness.decoding.records import ToolCall
+from evalharness.failure_kinds import FAILED_EDIT, FORBIDDEN_FILE
 from evalharness.judge.judge import Judge
 from evalharness.languages.python.running import run_snippet
 from evalharness.prompting.records import RUN_PYTHON, Message
 from evalharness.runners.runner import runner_for
-from evalharness.verdicts import BrokenTask, Rules
+from evalharness.verdicts import BrokenTask, Failure, Rules
 
 Replies = Callable[[], list[Message]]
 """Waits for them. None at all means that the conversation is over."""
@@ -22,6 +23,14 @@ FAILED = (
     "Your program failed: {}\nPlease fix it, and give the whole program in a markdown code block."
 )
 NO_PROGRAM = "Your answer has no program. Please give the whole program in a markdown code block."
+FILES_FAILED = (
+    "Your answer failed: {}\n{} Please fix it, and give each file's path before its block."
+)
+APPLIED, NOT_APPLIED = (
+    "Further edits apply to the files as you left them.",
+    "None of it was applied.",
+)
+NO_FILES = "Your answer has no file. Please give each file's path, and then a fenced code block."
 MALFORMED = "Your tool call could not be read. It needs a tool's name, and arguments in valid JSON."
 
 
@@ -34,7 +43,7 @@ class Feedback:
 
     def on_program(self, task: Task, program: str) -> Replies:
         if not program:
-            return lambda: [_from_user(NO_PROGRAM)]
+            return lambda: [_from_user(NO_FILES if task.answer_format == FILES else NO_PROGRAM)]
         if self._judge.why_unusable(task, self._rules):  # the model could do nothing about it
             return list
         if task.task_id not in self._visible:
@@ -44,7 +53,7 @@ class Feedback:
         def replies() -> list[Message]:
             with suppress(BrokenTask):  # the score will say so
                 if failure := verdict.result().failure:
-                    return [_from_user(FAILED.format(failure))]
+                    return [_from_user(_complaint(task, failure))]
             return []
 
         return replies
@@ -68,6 +77,13 @@ class Feedback:
         if number >= MOST_CALLS:
             return lambda: f"Error: only {MOST_CALLS} calls of a turn are run."
         return self._judge.pool.submit(partial(run_snippet, code, self._rules), urgency=1).result
+
+
+def _complaint(task: Task, failure: Failure) -> str:
+    if task.answer_format != FILES:
+        return FAILED.format(failure)
+    is_refused = failure.kind in (FAILED_EDIT, FORBIDDEN_FILE)
+    return FILES_FAILED.format(failure, NOT_APPLIED if is_refused else APPLIED)
 
 
 def with_visible_tests(task: Task) -> Task:

@@ -92,7 +92,7 @@ class Conversations:
         message = _as_message(answer, len(programs))
         if job.prompter.begins_answer(task, job.tools):
             message["content"] = whole_answer(answer.text)
-        program = extract_program(answer.text, task).program
+        program = extract_program(answer.text, task, programs).program
         stands = program or (programs[-1] if programs else "")
         return {
             "task_id": answer.task_id,

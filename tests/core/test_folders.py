@@ -27,7 +27,8 @@ TESTS = {
     "expected.json": '{"total": 7351}',
     "data/order.csv": "tea,351\npot,7000\n",
     "helpers.py": "def same(a, b):\n    assert a == b\n",
-    "test_cart.py": "from helpers import same\nfrom shop import cart\nfrom shop.money import Money\n"
+    "test_cart.py": "from helpers import same\nfrom shop import cart\n"
+    "from shop.money import Money\n"
     "def test_total(order, expected):\n    same(cart.total(order), Money(expected['total']))\n",
     "more/conftest.py": "import pytest\n@pytest.fixture\ndef rate():\n    return 10\n",
     "more/tax_test.py": "import pytest\nfrom tax import *\n"
@@ -147,7 +148,10 @@ def test_other_ways_to_reach_the_program(pool, tmp_path, test, file, right, wron
         ("def test(): assert 1 + 1 == 2", "never reach"),
         ("import a\ndef test(db): assert a", "fixture that is missing"),
         ("import a\ndef test():\n  a.f = 1\n  assert a.f", "same_process"),
-        ("def test():\n  exec(compile(open('a.py').read(), 'a.py', 'exec'))\n  assert f", "same_process"),
+        (
+            "def test():\n  exec(compile(open('a.py').read(), 'a.py', 'exec'))\n  assert f",
+            "same_process",
+        ),
         ("def test(:", "is not Python"),
     ],
 )

@@ -100,7 +100,7 @@ def _pass_rate(
     """None where there is nothing to judge, or no way to."""
     if not samples or judge.why_unusable(task, rules):
         return None
-    batch = judge.batch(rules)
+    batch, samples = judge.batch(rules), [sample.fitted_to(task) for sample in samples]
     pending = [batch.submit(task, sample.solution) for sample in samples if not sample.problem]
     with suppress(BrokenTask):
         passed = sum(not any(f.result().failure for f in each.values()) for each in pending)
@@ -116,7 +116,7 @@ def _duplicates(
     for task_id, findings in found.items():
         if (task := tasks[task_id]).problem:
             continue
-        prompt = digest(task.prompt.split(), task.question.split())
+        prompt = digest(task.prompt.split(), task.question.split(), task.files)
         with huge_integers():
             content = digest(task.reference.strip(), task.suites)
         keys = {"prompt, tests and reference": prompt + content, "prompt": prompt}

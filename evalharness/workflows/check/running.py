@@ -39,7 +39,8 @@ def check_task(judge: Judge, rules: Rules, task: Task, quick: bool) -> list[Find
         if quick:
             return findings
         if not run_program(batch, task, format_of(task).empty_answer(task))[0]:
-            return [*findings, Finding(task.task_id, VACUOUS)]
+            cause = "its starting files pass untouched" if task.files else ""
+            return [*findings, Finding(task.task_id, VACUOUS, cause)]
     except BrokenTask as error:
         return [_finding(error, recovers=False)]
     is_sound = not (finding and finding.is_fault)

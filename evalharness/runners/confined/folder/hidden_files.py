@@ -57,8 +57,8 @@ class HiddenFiles:
             return self._real_open(file, mode, *args, **kwargs)
         (stream := _InMemory(self.files[path])).name = os.fspath(file)
         given = dict(zip(("buffering", "encoding", "errors", "newline"), args, strict=False))
-        options = {key: (given | kwargs).get(key) for key in ("encoding", "errors", "newline")}
-        return stream if "b" in mode else io.TextIOWrapper(stream, **options)
+        encoding, errors, newline = map((given | kwargs).get, ("encoding", "errors", "newline"))
+        return stream if "b" in mode else io.TextIOWrapper(stream, encoding, errors, newline)
 
 
 def absolute(value: Any) -> str:

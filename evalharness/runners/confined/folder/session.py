@@ -92,7 +92,7 @@ class FolderSession(Session):
 
     def _run_text(self, text: Text) -> None:
         options = [f"--rootdir={self.root}", f"--confcutdir={self.root}", *self.folder.test_files]
-        sys.meta_path.insert(0, self)  # type: ignore[arg-type]
+        sys.meta_path.insert(0, self)
         with_pytest.run_with(self, _Plugin(self), options)
 
     def check_collection(self) -> None:
