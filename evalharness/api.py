@@ -79,8 +79,8 @@ def judge_samples(
         if (task_id := ids.find(sample.task_id)) is None:
             raise InputError(f"{benchmark.name} has no task {sample.task_id!r}.")
         known.append(replace(sample, task_id=task_id))
-    with evaluating(benchmark, settings) as evaluation:
-        known = evaluation.extracted(known) if extract else known
+    with evaluating(benchmark, settings, in_memory=True) as evaluation:
+        known = list(evaluation.extracted(known)) if extract else known
         evaluation.add_all(known)
         judged, unjudged = evaluation.wait()
     for remark in remarks_on(judged, benchmark, record):

@@ -1,6 +1,7 @@
 """`evalharness sanitize` and `evalharness syncheck`: looking at samples without running them."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,7 +36,8 @@ def sanitize(samples: Path, dataset: str | None, inplace: bool, debug_task: str 
     from evalharness.formats.files import diff
     from evalharness.storage.sample_formats import program_files
     from evalharness.storage.samples import stem, write_folder, write_samples
-    from evalharness.workflows.sanitize import extract_sample
+    from evalharness.storage.spooled import SpooledList
+    from evalharness.workflows.sanitize import extract_if_known, extract_sample
 
     is_folder = samples.is_dir() and bool(program_files(samples))
     if inplace and not (is_folder or samples.name.lower().endswith((".jsonl", ".jsonl.gz"))):
@@ -54,7 +56,7 @@ def sanitize(samples: Path, dataset: str | None, inplace: bool, debug_task: str 
             click.echo(printable(f"# {task_id}\n{problem or text}"))
         return
 
-    programs = [extract_sample(tasks[s.task_id], s) if s.task_id in tasks else s for s in answers]
+    programs = SpooledList(extract_if_known((tasks.get(s.task_id), s)) for s in answers)
     suffix = "" if is_folder else ".jsonl"
     output = (
         samples if inplace else samples.resolve().with_name(f"{stem(samples)}-sanitized{suffix}")
@@ -116,7 +118,7 @@ def syncheck(samples: Path, dataset: str | None, nsample_check: int | None, verb
     click.echo(printable("\n".join(lines)))
 
 
-def _read(path: Path, dataset: str | None) -> tuple["Benchmark", list["Sample"]]:
+def _read(path: Path, dataset: str | None) -> tuple["Benchmark", Sequence["Sample"]]:
     from evalharness.benchmark.loading import load_benchmark
     from evalharness.storage.matching import likely_benchmark
     from evalharness.storage.sample_formats import read_entries

@@ -18,6 +18,7 @@ def then(first: Future[T], start: Callable[[T], Future[U]]) -> Future[U]:
     if first.done() and not first.exception():
         return start(first.result())
     outcome: Future[U] = Future()
+    steps = [start]  # `first` keeps its callbacks for good, and this one may hold a program
 
     def finish(second: Future[U]) -> None:
         if error := second.exception():
@@ -27,7 +28,7 @@ def then(first: Future[T], start: Callable[[T], Future[U]]) -> Future[U]:
 
     def go_on(_: object) -> None:
         try:
-            start(first.result()).add_done_callback(finish)
+            steps.pop()(first.result()).add_done_callback(finish)
         except Exception as error:
             outcome.set_exception(error)
 

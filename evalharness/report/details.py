@@ -17,6 +17,7 @@ from evalharness.storage.answers import raw_path
 from evalharness.storage.judged_runs import JudgedRun, Row, failed_suite, failure_reason
 from evalharness.storage.results import results_stem
 from evalharness.storage.sample_formats import Entry, read_entries
+from evalharness.storage.spooled import Selection
 from evalharness.support.files import replacing
 
 logger = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ def write_details(run: JudgedRun, folder: Path) -> list[tuple[str, list[str]]]:
     answers = _raw_answers(run)
     files, texts, size = [], {}, 0
     for number, (task, rows) in enumerate(run.tasks.items(), 1):
-        pairs = zip(rows, _matched(rows, answers.get(task, [])), strict=True)
+        pairs = zip(rows, _matched(rows, list(answers.get(task, []))), strict=True)
         texts[task] = json.dumps([_sample(row, answer) for row, answer in pairs])
         size += len(texts[task])
         if size > FILE_SIZE or number == len(run.tasks):
@@ -77,16 +78,18 @@ def _raw_answers(run: JudgedRun) -> Mapping[str, Sequence[Entry]]:
         path = run.path.with_name(f"{results_stem(run.path)}.raw.jsonl")
     elif not (path := run.path.parent / samples["path"]).is_dir() and not samples.get("raw"):
         path = raw_path(path)
+    if not path.is_file():
+        return {}
     try:
-        entries = read_entries(path) if path.is_file() else []
+        entries = read_entries(path)
     except InputError as error:
         logger.warning("The report goes without these raw answers. %s", error)
         return {}
     ids = TaskIds(run.tasks)
-    answers: dict[str, list[Entry]] = {}
-    for entry in entries:
-        answers.setdefault(ids.find(entry.task) or "", []).append(entry)
-    return answers
+    places: dict[str, list[int]] = {}
+    for place, entry in enumerate(entries):
+        places.setdefault(ids.find(entry.task) or "", []).append(place)
+    return {task: Selection(entries, own) for task, own in places.items()}
 
 
 def _matched(rows: Sequence[Row], answers: Sequence[Entry]) -> Sequence[Entry | None]:

@@ -11,6 +11,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from filelock import FileLock, Timeout
 
 from evalharness.errors import HarnessError, InputError
 from evalharness.formats.files import are_files
+from evalharness.storage.spooled import SpooledDict
 from evalharness.support.files import replacing
 
 logger = logging.getLogger(__name__)
@@ -55,7 +57,7 @@ class RowFile:
 
     def __init__(self, path: Path, latest_wins: bool = False) -> None:
         self.path = path
-        self.rows = _parse(self._content(), path, latest_wins)
+        self.rows = _parse(self._lines(), path, latest_wins)
 
     def append(self, row: Row) -> None:
         with self._writing(), self.path.open("ab") as file:
@@ -68,13 +70,21 @@ class RowFile:
         """Make the file hold just `rows`, as whole lines, in task and then index order."""
         place = {task_id: number for number, task_id in enumerate(task_order)}
         keys = sorted(self.rows, key=lambda key: (place.get(key[0], len(place)), key))
-        content = b"".join(_line(self.rows[key]) for key in keys)
-        if content != self._content():
+        wanted = (_line(self.rows[key]) for key in keys)
+        if any(line != stored for line, stored in zip_longest(wanted, self._lines())):
             with self._writing(), replacing(self.path) as file:
-                file.write(content)
+                file.writelines(_line(self.rows[key]) for key in keys)
 
-    def _content(self) -> bytes:
-        return self.path.read_bytes() if self.path.exists() else b""
+    def forget(self, keys: Iterable[Key]) -> None:
+        """The file holds their rows until it is tidied."""
+        for key in keys:
+            self.rows.pop(key, None)
+
+    def _lines(self) -> Iterator[bytes]:
+        if self.path.exists():
+            with self.path.open("rb") as file:
+                for line in file:
+                    yield from line.splitlines(keepends=True)  # a lone \r ends one too
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -105,8 +115,8 @@ def open_answers(samples: Path) -> Iterator[tuple[RowFile, RowFile]]:
         raw, extracted = RowFile(raw_path(samples)), RowFile(samples)
         if extracted.rows and not raw.path.exists():
             logger.warning("%s is missing, so the programs stand in for their answers.", raw.path)
-            raw.rows = dict(extracted.rows)
-        extracted.rows = {key: row for key, row in extracted.rows.items() if key in raw.rows}
+            raw.rows.update(extracted.rows)
+        extracted.forget(extracted.rows.keys() - raw.rows.keys())
         yield raw, extracted
     finally:
         lock.release()
@@ -122,10 +132,10 @@ def _line(row: Row) -> bytes:
     return json.dumps(row).encode() + b"\n"
 
 
-def _parse(content: bytes, path: Path, latest_wins: bool) -> dict[Key, Row]:
-    rows: dict[Key, Row] = {}
+def _parse(lines: Iterable[bytes], path: Path, latest_wins: bool) -> SpooledDict[Key, Row]:
+    rows: SpooledDict[Key, Row] = SpooledDict()
     seen: Counter[str] = Counter()
-    for number, line in enumerate(content.splitlines(keepends=True), start=1):
+    for number, line in enumerate(lines, start=1):
         if not line.strip():
             continue
         where = f"{path}, line {number}"

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,10 @@ class JudgedRun:
     @classmethod
     def read(cls, path: Path) -> "JudgedRun":
         head = read_results(path)
-        if not (tasks := {task: rows for task, rows in head.pop("eval").items() if rows}):
+        tasks = head.pop("eval")
+        for task in [task for task, rows in tasks.items() if not rows]:
+            del tasks[task]
+        if not tasks:
             raise InputError(f"{path} holds no results.")
         return cls(path, head, tasks)
 
@@ -32,7 +36,7 @@ class JudgedRun:
         """EvalPlus does not store it, but begins each task's id with it."""
         return str(self.head.get("dataset") or next(iter(self.tasks)).partition("/")[0].lower())
 
-    @property
+    @cached_property
     def suites(self) -> list[str]:
         """The strictest comes last."""
         has_plus = any(row.get("plus_status") for rows in self.tasks.values() for row in rows)
@@ -59,7 +63,7 @@ class JudgedRun:
         was_extracted = (self.head.get("samples") or {}).get("raw")
         return 0 if was_extracted else self.head.get("raw_answers", 0)
 
-    @property
+    @cached_property
     def samples_per_task(self) -> str:
         counts = [len(rows) for rows in self.tasks.values()]
         return " to ".join(map(str, sorted({min(counts), max(counts)})))

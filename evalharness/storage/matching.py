@@ -11,6 +11,7 @@ from evalharness.benchmark.task_ids import TaskIds
 from evalharness.errors import HarnessError, InputError
 from evalharness.languages.language import find_language
 from evalharness.storage.sample_formats import INSTRUCTION_KIND, Entry
+from evalharness.storage.spooled import where
 from evalharness.support import plugins
 
 POOR_FIT, GOOD_FIT = 0.2, 0.5
@@ -18,13 +19,13 @@ POOR_FIT, GOOD_FIT = 0.2, 0.5
 
 def find_tasks(entries: Sequence[Entry], benchmark: Benchmark) -> list[str | None]:
     ids, in_order = TaskIds(benchmark.tasks), dict(enumerate(benchmark.tasks))
+    named = [entry.task for entry in entries]
     found = {
-        task: in_order.get(task) if isinstance(task, int) else ids.find(task)
-        for task in {entry.task for entry in entries}
+        task: in_order.get(task) if isinstance(task, int) else ids.find(task) for task in set(named)
     }
-    tasks = [found[entry.task] for entry in entries]
+    tasks = [found[task] for task in named]
     is_python = all(task.language == PYTHON for task in benchmark.tasks.values())
-    if is_python or not all(isinstance(entry.task, int) for entry in entries):
+    if is_python or not all(isinstance(task, int) for task in named):
         return tasks
     return _by_prompts(entries, tasks, benchmark)
 
@@ -53,7 +54,7 @@ def for_its_instruction(
     wanted = next((task.facts.get(INSTRUCTION_KIND) for task in benchmark.tasks.values()), None)
     if not (wanted and entries):
         return entries
-    if kept := [entry for entry in entries if entry.extra.get(INSTRUCTION_KIND, wanted) == wanted]:
+    if kept := where(entries, lambda e: e.extra.get(INSTRUCTION_KIND, wanted) == wanted):
         return kept
     other = str(entries[0].extra[INSTRUCTION_KIND])[:40]
     raise InputError(f"{path} answers {other!r}, but {benchmark.name} asks {wanted!r}.")

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path
@@ -18,11 +19,13 @@ from evalharness.scoring.scores import first_failure
 from evalharness.storage.run_record import read_record
 from evalharness.storage.sample_formats import DIFF, FILES, sample_files
 from evalharness.storage.samples import Sample, stem
+from evalharness.storage.spooled import SpooledDict
 from evalharness.support.files import replacing
 from evalharness.verdicts import Verdict
 
 FORMAT_VERSION = 1
 RESULTS_ENDING = "eval_results.json"
+TASKS_OPEN, TASKS_CLOSE = b', "eval": {', b"}}"
 
 
 @dataclass(frozen=True)
@@ -100,12 +103,12 @@ def write_results(
     }
     try:
         with replacing(path) as file:
-            file.write(_to_json(head).removesuffix(b"}") + b', "eval": {')
+            file.write(_to_json(head).removesuffix(b"}") + TASKS_OPEN)
             for number, (task_id, results) in enumerate(rows):
                 file.write(
                     b"," * bool(number) + b"\n%s: %s" % (_to_json(task_id), _to_json(results))
                 )
-            file.write(b"\n}}\n")
+            file.write(b"\n%s\n" % TASKS_CLOSE)
     except OSError as error:
         raise HarnessError(
             f"Cannot write {path}: {error.strerror}. The same command reuses the cached verdicts."
@@ -117,7 +120,7 @@ def read_results(path: Path) -> dict[str, Any]:
     from evalharness.storage.results_shape import check_shape  # writing does without pydantic
 
     try:
-        content: dict[str, Any] = json.loads(path.read_bytes())
+        content: dict[str, Any] = _read_by_task(path) or json.loads(path.read_bytes())
         check_format_version(content, FORMAT_VERSION, path)
         check_shape(content)
         samples = content.get("samples")
@@ -134,6 +137,23 @@ def read_results(path: Path) -> dict[str, Any]:
             "or move one of the two files to read the old results."
         )
     return content
+
+
+def _read_by_task(path: Path) -> dict[str, Any] | None:
+    """None unless the file is valid JSON, laid out as `write_results` does it."""
+    if not path.is_file():  # a pipe can be read only once
+        return None
+    with path.open("rb") as file, suppress(ValueError):
+        if not (first := file.readline().rstrip()).endswith(TASKS_OPEN):
+            return None
+        head: dict[str, Any] = json.loads(first + TASKS_CLOSE)
+        head["eval"] = tasks = SpooledDict[str, Any]()
+        while (line := file.readline().rstrip()).endswith(b"],"):
+            tasks.update(json.loads(b"{%s}" % line[:-1]))
+        if line.endswith(b"]") and file.read().strip() == TASKS_CLOSE:
+            tasks.update(json.loads(b"{%s}" % line))
+            return head
+    return None
 
 
 def _to_json(value: object) -> bytes:

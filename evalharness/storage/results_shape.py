@@ -24,7 +24,6 @@ class _RunRecord(TypedDict):
 
 
 class _Results(TypedDict, total=False):
-    eval: Required[dict[str, list[_Row]]]
     hash: str | None
     max_turns: int
     remarks: list[str]
@@ -34,6 +33,9 @@ class _Results(TypedDict, total=False):
     limits: dict[str, Any]
 
 
-def check_shape(content: object) -> None:
-    """Raises ValueError."""
+def check_shape(content: dict[str, Any]) -> None:
+    """Raises ValueError, or the error of reading `eval` as a mapping."""
     TypeAdapter(_Results).validate_python(content, strict=True)
+    task_shape = TypeAdapter(list[_Row])
+    for rows in content["eval"].values():
+        task_shape.validate_python(rows, strict=True)

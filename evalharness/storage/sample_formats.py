@@ -4,7 +4,9 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from codecs import BOM_UTF8
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,11 +14,13 @@ from typing import Any
 from evalharness.errors import InputError
 from evalharness.formats.files import are_files
 from evalharness.languages.language import find_language
+from evalharness.storage.spooled import SpooledList
 from evalharness.support import plugins
 
 MAX_FILE_SIZE = 1 << 30  # unzipped
 MAX_SAMPLE_SIZE = 8 << 20  # in characters
 MAX_NESTING = 100
+BLOCK_SIZE = 1 << 20
 FILES, FAILED_EDIT, DIFF = "files", "failed_edit", "diff"  # the keys of an answer that is files
 OWN_KEYS = ("task_id", "solution", "completion")
 OLD_VERDICTS = re.compile(r"(base|plus)_(status|fail_tests)|reason|failure|extra")
@@ -38,9 +42,9 @@ class Entry:
     """Any of its names, if the file tells it."""
 
 
-def read_entries(path: Path) -> list[Entry]:
+def read_entries(path: Path) -> Sequence[Entry]:
     try:
-        entries = list(_folder(path) if path.is_dir() else _file(path))
+        entries = SpooledList(_folder(path) if path.is_dir() else _file(path))
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"Cannot read {path}: {error}") from error
     if not entries:
@@ -89,48 +93,58 @@ def _folder(folder: Path) -> Iterator[Entry]:
         yield from _file(file)
     for file in program_files(folder):
         task = file.stem if file.parent == folder else file.parent.name
-        yield Entry(task, _text(file, MAX_SAMPLE_SIZE), False, {}, file.suffix[1:].lower())
+        text = "".join(_blocks(file, MAX_SAMPLE_SIZE))
+        yield Entry(task, text, False, {}, file.suffix[1:].lower())
 
 
-def _text(path: Path, limit: int) -> str:
+def _blocks(path: Path, limit: int) -> Iterator[str]:
+    """The file's text, in runs of whole lines."""
     too_large = InputError(f"{path} is larger than the limit of {limit >> 20} MiB.")
     if path.stat().st_size > limit:
         raise too_large
+    size, line = 0, 1
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        content = bytearray()
-        while block := file.read(1 << 20):
-            content += block
-            if len(content) > limit:
+        while block := file.read(BLOCK_SIZE) + file.readline(limit - size + 1):
+            if size + len(block) > limit:
                 raise too_large
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{path}, line {line}: this is not UTF-8 text. Save it as UTF-8, "
-            "or if it is gzipped, end its name in .gz."
-        ) from error
+            block, size = block if size else block.removeprefix(BOM_UTF8), size + len(block)
+            try:
+                yield block.decode()
+            except UnicodeDecodeError as error:
+                line += block.count(b"\n", 0, error.start)
+                raise InputError(
+                    f"{path}, line {line}: this is not UTF-8 text. Save it as UTF-8, "
+                    "or if it is gzipped, end its name in .gz."
+                ) from error
+            line += block.count(b"\n")
 
 
 def _file(path: Path) -> Iterator[Entry]:
     """JSON Lines, an array and a results file are all a run of JSON values."""
-    text, decoder = _text(path, MAX_FILE_SIZE), json.JSONDecoder()
-    line, counted, end = 1, 0, 0
-    while (start := _after_space(text, end)) < len(text):
-        line, counted = line + text.count("\n", counted, start), start
-        place = f"{path}, line {line}"
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except RecursionError as error:
-            raise InputError(f"{place}: nested more than {MAX_NESTING} deep.") from error
-        except json.JSONDecodeError as error:
-            # A row that is cut short is only noticed on a later line.
-            is_row = text.startswith('{"', start) and '"eval"' not in text[start : error.pos]
-            where = place if is_row else f"{path}, line {error.lineno}"
-            raise InputError(f"{where}: this is not JSON ({error.msg}).") from error
-        except ValueError as error:  # an integer of thousands of digits
-            raise InputError(f"{place}: {error}") from error
-        yield from _entries(value, place, path)
+    if path.is_file():  # too much or the wrong encoding is refused before the slower parsing
+        deque(_blocks(path, MAX_FILE_SIZE), maxlen=0)
+    blocks, decoder, line = _blocks(path, MAX_FILE_SIZE), json.JSONDecoder(), 1
+    for text in blocks:
+        first_line, counted, end = line, 0, 0
+        while (start := _after_space(text, end)) < len(text):
+            line, counted = line + text.count("\n", counted, start), start
+            place = f"{path}, line {line}"
+            try:
+                value, end = decoder.raw_decode(text, start)
+            except RecursionError as error:
+                raise InputError(f"{place}: nested more than {MAX_NESTING} deep.") from error
+            except json.JSONDecodeError as error:
+                if (more := next(blocks, None)) is not None:  # the value may span many lines
+                    text = "".join([text, more, *blocks])
+                    continue
+                # A row that is cut short is only noticed on a later line.
+                is_row = text.startswith('{"', start) and '"eval"' not in text[start : error.pos]
+                where = place if is_row else f"{path}, line {first_line + error.lineno - 1}"
+                raise InputError(f"{where}: this is not JSON ({error.msg}).") from error
+            except ValueError as error:  # an integer of thousands of digits
+                raise InputError(f"{place}: {error}") from error
+            yield from _entries(value, place, path)
+        line += text.count("\n", counted)
 
 
 def _after_space(text: str, position: int) -> int:
@@ -229,6 +243,8 @@ def _from_row(row: Any, place: str) -> Entry:
         task = int(task)
     if type(task) not in (str, int):
         raise InputError(f'{place}: a sample needs a "task_id", such as "Name/0".')
+    if own.get("solution") and are_files(own["solution"]) and FILES not in extra:
+        extra[FILES] = own.pop("solution")
     key = "completion" if own.get("solution") is None else "solution"
     if key == "solution" and "completion" in own:
         extra["completion"] = own["completion"]

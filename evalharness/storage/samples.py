@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from evalharness.storage.sample_formats import (
     program_files,
     read_entries,
 )
+from evalharness.storage.spooled import SpooledList
 from evalharness.support.files import replacing
 from evalharness.support.options import MOST_TURNS
 
@@ -74,9 +76,18 @@ class Sample:
         """Where the answer is files, a plain program goes to the task's one obvious file."""
         if self.is_files or self.problem or not isinstance(format_of(task), Files):
             return self
+        if self.spells_files(task):
+            return Sample(self.task_id, self.solution, self.extra, is_files=True)
         if path := obvious_file(task):
             return Sample(self.task_id, json.dumps({path: self.solution}), self.extra, None, True)
         return self  # which fails, for want of files
+
+    def spells_files(self, task: Task) -> bool:
+        """Whether its text is a JSON object of files, for a task whose one file is not JSON."""
+        if isinstance(format_of(task), Files) and not (obvious_file(task) or "").endswith(".json"):
+            with suppress(RecursionError, ValueError):
+                return are_files(json.loads(self.solution))
+        return False
 
     @property
     def is_cut_off(self) -> bool:
@@ -107,15 +118,15 @@ class Sample:
         return str(problem) if problem and not self.solution.strip() else None
 
 
-def read_samples(path: Path, benchmark: Benchmark) -> list[Sample]:
+def read_samples(path: Path, benchmark: Benchmark) -> Sequence[Sample]:
     return samples_for(benchmark, read_entries(path), path)
 
 
-def samples_for(benchmark: Benchmark, entries: Sequence[Entry], path: Path) -> list[Sample]:
+def samples_for(benchmark: Benchmark, entries: Sequence[Entry], path: Path) -> Sequence[Sample]:
     """A sample for an unknown task keeps the id that it came with."""
     entries = for_its_instruction(entries, benchmark, path)
     check_benchmark(entries, benchmark, path)
-    samples = []
+    samples: SpooledList[Sample] = SpooledList()
     for entry, task_id in zip(entries, find_tasks(entries, benchmark), strict=True):
         program, files = entry.code, entry.extra.get(FILES)
         takes_files = task_id and isinstance(format_of(benchmark.tasks[task_id]), Files)
@@ -160,9 +171,12 @@ def stem(path: Path) -> str:
 
 def write_samples(path: Path, samples: Iterable[Sample]) -> None:
     rows = ({"task_id": s.task_id, **s.answer_keys, **s.extra} for s in samples)
-    content = "".join(json.dumps(row) + "\n" for row in rows).encode()
-    with replacing(path) as file:
-        file.write(gzip.compress(content) if path.suffix.lower() == ".gz" else content)
+    is_zipped = path.suffix.lower() == ".gz"
+    with (
+        replacing(path) as file,
+        gzip.GzipFile("", "wb", fileobj=file) if is_zipped else nullcontext(file) as lines,
+    ):
+        lines.writelines(json.dumps(row).encode() + b"\n" for row in rows)
 
 
 def write_folder(

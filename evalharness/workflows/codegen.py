@@ -1,7 +1,7 @@
 """From a job to a samples file: decode, extract, store."""
 
 import logging
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from itertools import chain, islice
@@ -18,9 +18,11 @@ from evalharness.formats.infill import joined
 from evalharness.prompting.prompts import begun_code
 from evalharness.prompting.records import MODE_NOTES, REASONING, Mode, Request
 from evalharness.scoring.usage import OPTIONAL_COUNTS, usage_lines
-from evalharness.storage.answers import Row, RowFile, open_answers, open_progress
+from evalharness.storage.answers import Key, Row, RowFile, open_answers, open_progress
 from evalharness.storage.run_record import read_record
 from evalharness.storage.samples import Sample, write_folder
+from evalharness.storage.spooled import SpooledList
+from evalharness.support.digests import digest
 from evalharness.support.extras import require_posix
 from evalharness.workflows.engines import Engines
 from evalharness.workflows.job import REASONING_WARNING, Job
@@ -34,7 +36,7 @@ if TYPE_CHECKING:  # generating in one turn needs no judge, and so works on Wind
 logger = logging.getLogger(__name__)
 
 
-def generate_only(job: Job) -> list[Sample]:
+def generate_only(job: Job) -> Sequence[Sample]:
     """Without a score. Only a job of several turns starts the judge."""
     with ExitStack() as stack:
         feedback = None
@@ -45,7 +47,7 @@ def generate_only(job: Job) -> list[Sample]:
 
             settings = judge_settings(job.benchmark, {})
             feedback = stack.enter_context(evaluating(job.benchmark, settings)).feedback()
-        samples = list(generate_samples(job, feedback))
+        samples = SpooledList(generate_samples(job, feedback))
     record, prices = read_record(job.path), job.settings.prices
     for line in usage_lines(record, prices):
         logger.info("%s", line)
@@ -114,7 +116,7 @@ def _fill_file(job: Job, feedback: "Feedback | None", engines: Engines) -> Itera
                 # The cut-off answers stay until the higher limit has been seen to work.
                 first = list(islice(rows, 1)) if outdated else []
                 for file in (extracted, raw) if outdated else ():
-                    file.rows = {key: row for key, row in file.rows.items() if key not in outdated}
+                    file.forget(outdated)
                     file.tidy(tasks)
                 record.write(raw.rows.values())
                 yield from _store(job, chain(first, rows), raw, extracted)
@@ -126,10 +128,10 @@ def _fill_file(job: Job, feedback: "Feedback | None", engines: Engines) -> Itera
             record.write(raw.rows.values())
         if job.settings.also_folder:
             for file in (raw, extracted):
-                samples = [*map(Sample.from_row, file.rows.values())]
+                samples = SpooledList(map(Sample.from_row, file.rows.values()))
                 write_folder(file.path.with_suffix(""), samples, job.benchmark)
 
-    _warn_of_oddities(job, [raw.rows[key] for key in job.keys])
+    _warn_of_oddities(job, raw.rows)
 
 
 def _note_reuse(job: Job, count: int, is_served: bool) -> None:
@@ -144,11 +146,12 @@ def _note_reuse(job: Job, count: int, is_served: bool) -> None:
         logger.info("%s", note)
 
 
-def _warn_of_oddities(job: Job, rows: Sequence[Row]) -> None:
-    if cut_off := sum(row.get("finish_reason") == LENGTH for row in rows):
-        logger.warning("The token limit cut off %d of %d answers.", cut_off, len(rows))
-    distinct = {(row["task_id"], Sample.from_row(row).solution) for row in rows}
-    if len(distinct) == len(job.task_ids) < len(rows):
+def _warn_of_oddities(job: Job, rows: Mapping[Key, Row]) -> None:
+    keys = job.keys
+    if cut_off := sum(rows[key].get("finish_reason") == LENGTH for key in keys):
+        logger.warning("The token limit cut off %d of %d answers.", cut_off, len(keys))
+    distinct = {(key[0], digest(Sample.from_row(rows[key]).solution)) for key in keys}
+    if len(distinct) == len(job.task_ids) < len(keys):
         logger.warning("Every task's samples are all the same. Does the back end really sample?")
 
 

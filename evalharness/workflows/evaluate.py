@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
@@ -23,6 +24,7 @@ from evalharness.scoring.groups import group_tasks
 from evalharness.scoring.scores import Scores, first_failure, score
 from evalharness.storage.results import Origin, result_row, write_results
 from evalharness.storage.samples import Sample
+from evalharness.storage.spooled import Selection, SpooledList
 from evalharness.support.digests import digest
 from evalharness.verdicts import Rules, Verdict
 from evalharness.workflows.feedback import Feedback
@@ -39,7 +41,21 @@ logger = logging.getLogger(__name__)
 
 NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)")
 
-Judged = Mapping[str, Sequence[tuple[Sample, Verdict]]]
+PORTION_SIZE = 8 << 20  # of the samples that are handed to the judge together, in characters
+
+
+@dataclass(frozen=True)
+class JudgedSamples:
+    """One task's."""
+
+    samples: Sequence[Sample]
+    verdicts: Sequence[Verdict]
+
+    def __iter__(self) -> Iterator[tuple[Sample, Verdict]]:
+        return zip(self.samples, self.verdicts, strict=True)
+
+
+Judged = Mapping[str, JudgedSamples]
 
 
 @dataclass(frozen=True)
@@ -99,48 +115,60 @@ class Outcome:
 class Evaluation:
     """Samples are judged from the moment they are added."""
 
-    def __init__(self, benchmark: Benchmark, judge: Judge, rules: Rules, reuse: bool) -> None:
+    def __init__(
+        self, benchmark: Benchmark, judge: Judge, rules: Rules, reuse: bool, in_memory: bool = False
+    ) -> None:
         self._benchmark = benchmark
         self._judge = judge
         self._rules = rules
         self._batch = judge.batch(rules, cached=True, reuse_verdicts=reuse)
         self._turns = 1
-        self._added: dict[str, list[tuple[Sample, Pending]]] = {}
+        self._samples: list[Sample] | SpooledList[Sample] = [] if in_memory else SpooledList()
+        self._added: dict[str, list[tuple[int, Pending]]] = {}  # with its place in `_samples`
         self._by_turn: dict[str, list[list[Pending]]] = {}
         self._unknown: dict[str, None] = {}
         self._unjudged: dict[str, str] = {}
 
-    def add(self, sample: Sample) -> None:
+    def add(self, sample: Sample) -> Pending:
         if task := self._benchmark.tasks.get(sample.task_id):
             is_new = task.task_id not in self._added
             if is_new and (lack := self._judge.why_unusable(task, self._rules)):
                 self._unjudged[task.task_id] = lack
-                return
+                return {}
             sample = sample.fitted_to(task)
             pending = self._submit(task, sample.solution, sample.problem)
-            self._added.setdefault(task.task_id, []).append((sample, pending))
+            self._added.setdefault(task.task_id, []).append((len(self._samples), pending))
+            self._samples.append(sample)
             earlier = [
                 self._submit(task, p, None if p else NO_CODE) for p in sample.earlier_programs
             ]
             self._by_turn.setdefault(task.task_id, []).append([*earlier, pending])
             self._turns = max(self._turns, sample.max_turns)
-        else:
-            self._unknown[sample.task_id] = None
+            return pending
+        self._unknown[sample.task_id] = None
+        return {}
 
-    def extracted(self, samples: Sequence[Sample]) -> list[Sample]:
+    def extracted(self, samples: Iterable[Sample]) -> Iterator[Sample]:
         """From raw answers to programs, by the judge's workers."""
         tasks = {t: replace(task, suites={}) for t, task in self._benchmark.tasks.items()}
-        return list(self._judge.map(extract_if_known, [(tasks.get(s.task_id), s) for s in samples]))
+        for portion in _portions(samples):
+            yield from self._judge.map(
+                extract_if_known, [(tasks.get(s.task_id), s) for s in portion]
+            )
 
     def add_all(self, samples: Iterable[Sample]) -> None:
-        with self._judge.pool.holding():
-            for sample in samples:
-                self.add(sample)
+        """The judge's queue holds its programs, so it gets no more than two portions at a time."""
+        older: list[Future[Any]] = []
+        newer: list[Future[Any]] = []
+        for portion in _portions(samples):
+            wait_for(older)
+            with self._judge.pool.holding():
+                older, newer = newer, [f for sample in portion for f in self.add(sample).values()]
 
     def sort_by_index(self) -> None:
         """Generated samples arrive as they finish, not as their file lists them."""
         for samples in self._added.values():
-            samples.sort(key=lambda pair: pair[0].extra["index"])
+            samples.sort(key=lambda pair: self._samples[pair[0]].extra["index"])
 
     def feedback(self) -> Feedback:
         return Feedback(self._judge, self._rules)
@@ -160,14 +188,15 @@ class Evaluation:
                     raise broken
                 self._unjudged[task_id] = broken.reason
                 del self._added[task_id], self._by_turn[task_id]
-        judged = {
-            task_id: [
-                (s, blamed_on_ending(_verdict(pending), s)) for s, pending in self._added[task_id]
-            ]
-            for task_id in tasks
-            if task_id in self._added
-        }
-        return judged, self._unjudged
+        return {t: self._judged(t) for t in tasks if t in self._added}, self._unjudged
+
+    def _judged(self, task_id: str) -> JudgedSamples:
+        samples = self._samples_of(task_id)
+        verdicts = (_verdict(pending) for _, pending in self._added[task_id])
+        return JudgedSamples(samples, list(map(blamed_on_ending, verdicts, samples)))
+
+    def _samples_of(self, task_id: str) -> Sequence[Sample]:
+        return Selection(self._samples, (place for place, _ in self._added[task_id]))
 
     def finish(
         self,
@@ -181,12 +210,13 @@ class Evaluation:
         if not judged:
             task_id, cause = next(iter(unjudged.items()))
             raise HarnessError(f"None of the tasks can be judged. For {task_id}, {cause}.")
-        scores = score([[verdict for _, verdict in samples] for samples in judged.values()], ks)
-        pairs = [pair for samples in judged.values() for pair in samples]
+        scores = score([task.verdicts for task in judged.values()], ks)
+        pairs = (pair for task in judged.values() for pair in task)
         raw_answers = (
             0 if is_extracted else sum(_seems_raw(tasks[s.task_id], s, v) for s, v in pairs)
         )
-        modules = Counter(filter(None, (_missing_module(verdict) for _, verdict in pairs)))
+        verdicts = (verdict for task in judged.values() for verdict in task.verdicts)
+        modules = Counter(filter(None, map(_missing_module, verdicts)))
         turns = range(self._turns) if self._turns > 1 else ()
         by_turn = [score(self._verdicts_after(turn), ks) for turn in turns]
         coverage = self._coverage()
@@ -213,7 +243,7 @@ class Evaluation:
 
     def _groups(self, judged: Judged, column: str, ks: Sequence[int] | None) -> dict[str, Group]:
         return {
-            value: Group(len(ids), score([[verdict for _, verdict in judged[t]] for t in ids], ks))
+            value: Group(len(ids), score([judged[t].verdicts for t in ids], ks))
             for value, ids in group_tasks(self._benchmark, judged, column).items()
         }
 
@@ -239,7 +269,7 @@ class Evaluation:
             samples=sum(counts),
             fewest_samples=min(counts),
             most_samples=max(counts),
-            cut_off=sum(s.is_cut_off for samples in self._added.values() for s, _ in samples),
+            cut_off=sum(s.is_cut_off for task_id in self._added for s in self._samples_of(task_id)),
             missing_tasks=[t for t in self._benchmark.tasks if t not in self._added],
             unknown_tasks=list(self._unknown),
             unjudged_tasks=self._unjudged,
@@ -254,7 +284,7 @@ class Evaluation:
     def _fingerprint(self) -> str:
         """Equal for two runs that had the same programs, tests, settings and environment."""
         programs = [
-            (t, [digest(s.solution) for s, _ in self._added[t]]) for t in sorted(self._added)
+            (t, [digest(s.solution) for s in self._samples_of(t)]) for t in sorted(self._added)
         ]
         environment = self._judge.cache.environment, self._toolchains()
         return digest(self._benchmark.digest, self._rules, environment, programs)
@@ -310,15 +340,30 @@ class Evaluation:
 
 
 @contextmanager
-def evaluating(benchmark: Benchmark, settings: JudgeSettings) -> Iterator[Evaluation]:
+def evaluating(
+    benchmark: Benchmark, settings: JudgeSettings, in_memory: bool = False
+) -> Iterator[Evaluation]:
+    """With `in_memory`, the samples are kept as they are given, and may hold any objects."""
     with open_judging(benchmark, settings) as (judge, rules):
-        yield Evaluation(benchmark, judge, rules, settings.reuse_verdicts)
+        yield Evaluation(benchmark, judge, rules, settings.reuse_verdicts, in_memory)
 
 
 def remarks_on(judged: Judged, benchmark: Benchmark, run: Mapping[str, Any] | None) -> list[str]:
-    pairs = [pair for samples in judged.values() for pair in samples]
-    failed = [sample for sample, verdict in pairs if first_failure(verdict)]
-    return [*replace(LostAnswers.among(failed, benchmark), total=len(pairs)).remarks(run)]
+    failed = (s for task in judged.values() for s, verdict in task if first_failure(verdict))
+    total = sum(len(task.samples) for task in judged.values())
+    return [*replace(LostAnswers.among(failed, benchmark), total=total).remarks(run)]
+
+
+def _portions(samples: Iterable[Sample]) -> Iterator[list[Sample]]:
+    portion, size = [], 0
+    for sample in samples:
+        portion.append(sample)
+        size += len(sample.solution) + len(str(sample.extra))
+        if size >= PORTION_SIZE:
+            yield portion
+            portion, size = [], 0
+    if portion:
+        yield portion
 
 
 def _over_all_tasks(scores: Scores, coverage: Coverage) -> dict[str, dict[str, float]]:

@@ -1,6 +1,7 @@
 """Answers that failed before they held any code, so that a score says little about the model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,16 +27,16 @@ class LostAnswers:
     """Those of the rest that add no code to their prompts."""
 
     @classmethod
-    def among(cls, samples: Sequence[Sample], benchmark: Benchmark) -> "LostAnswers":
-        endings = [sample.ending for sample in samples]
-        ordinary = (sample for sample in samples if not (sample.ending or _only_reasoned(sample)))
-        return cls(
-            len(samples),
-            endings.count(FILTERED),
-            endings.count(REFUSED),
-            sum(map(_only_reasoned, samples)),
-            sum(_adds_nothing(s.solution, benchmark.tasks[s.task_id].prompt) for s in ordinary),
-        )
+    def among(cls, samples: Iterable[Sample], benchmark: Benchmark) -> "LostAnswers":
+        endings: Counter[str | None] = Counter()
+        in_reasoning = empty = 0
+        for sample in samples:
+            endings[sample.ending] += 1
+            if _only_reasoned(sample):
+                in_reasoning += 1
+            elif not sample.ending:
+                empty += _adds_nothing(sample.solution, benchmark.tasks[sample.task_id].prompt)
+        return cls(endings.total(), endings[FILTERED], endings[REFUSED], in_reasoning, empty)
 
     def remarks(self, record: Mapping[str, Any] | None) -> Iterator[str]:
         """`record` is the samples' run record, which tells the likely cause."""

@@ -11,6 +11,7 @@ from evalharness.benchmark.records import Benchmark
 from evalharness.errors import InputError
 from evalharness.storage.results import Origin, results_path
 from evalharness.storage.samples import read_samples
+from evalharness.storage.spooled import SpooledList, where
 from evalharness.workflows.codegen import generate_samples
 from evalharness.workflows.engines import Engines
 from evalharness.workflows.evaluate import Outcome, evaluating
@@ -27,11 +28,11 @@ def judge_file(
     samples = read_samples(path, benchmark)
     origin = replace(Origin.of(path), is_raw=bool(options.get("extract")))
     left_out = benchmark.tasks.keys() - chosen_subset(options).of(benchmark)
-    samples = [sample for sample in samples if sample.task_id not in left_out]
+    samples = where(samples, lambda sample: sample.task_id not in left_out)
     if not any(sample.task_id in benchmark.tasks for sample in samples):
         raise InputError(f"{path} has no sample for the chosen tasks.")
     with evaluating(benchmark, judge_settings(benchmark, options)) as evaluation:
-        evaluation.add_all(evaluation.extracted(samples) if origin.is_raw else samples)
+        evaluation.add_all(SpooledList(evaluation.extracted(samples)) if origin.is_raw else samples)
         return evaluation.finish(output, origin, options.get("k"), origin.is_raw, columns), output
 
 

@@ -22,6 +22,8 @@ INDENTED = re.compile(r"[\r\n]*(  |\t)")
 def extract_sample(task: Task, sample: Sample) -> Sample:
     if sample.problem or sample.is_files:  # it has been through this before
         return sample
+    if sample.spells_files(task):
+        return sample.fitted_to(task)
     takes_files = task.answer_format == FILES
     if takes_files and sample.max_turns > 1 and (files := _after_last_turn(sample)):
         return Sample(sample.task_id, files, sample.extra, is_files=True)

@@ -82,7 +82,7 @@ class Conversations:
         try:
             return self._job.next_request(key, later[key]) if replies else None
         except NoRoom:
-            row["finish_reason"] = LENGTH
+            self._progress.rows[key] = {**row, "finish_reason": LENGTH}
             return None
 
     def _advanced(self, answer: Answer, messages: list[Message]) -> Row:

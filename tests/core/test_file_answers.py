@@ -146,9 +146,11 @@ def test_a_bad_sample_fails_alone_and_results_can_be_judged_again(tasks, tmp_pat
     outside = tmp_path / "outside.py"
     rows = [{"files": {"a.py": NEW, path: "x"}} for path in ("../x", str(outside), "conftest.py")]
     rows += [{"files": {"a.py": NEW}}, {"solution": NEW}, {"completion": NEW}, {"files": {}}]
+    rows += [{"solution": {"a.py": NEW}}, {"solution": json.dumps({"a.py": NEW})}]
     rows += [{"solution": "a.py\n" + block(edit("nothing\n", ""))}, {"solution": "Sorry."}]
     samples = write_samples(tmp_path / "s.jsonl", [{"task_id": "one", **row} for row in rows])
-    kinds = [*["forbidden file"] * 3, None, None, None, "wrong answer", "failed edit", "no code"]
+    kinds = [*["forbidden file"] * 3, None, None, None, "wrong answer", None, None]
+    kinds += ["failed edit", "no code"]
 
     def kinds_in(path, *options):
         output = tmp_path / f"{path.stem}.json"
@@ -156,7 +158,7 @@ def test_a_bad_sample_fails_alone_and_results_can_be_judged_again(tasks, tmp_pat
         results = json.loads(output.read_text())["eval"]["one"]
         return [row.get("failure", {}).get("kind") for row in results]
 
-    assert kinds_in(samples)[:7] == kinds[:7]
+    assert kinds_in(samples)[:9] == kinds[:9]
     assert kinds_in(samples, "--extract") == kinds
     assert not outside.exists()
     shown = run("show", tmp_path / "s.json", "one").stdout
