@@ -13,12 +13,13 @@ from evalharness.benchmark.cells import RowProblem
 from evalharness.benchmark.records import SOLUTION, Assertions, Task
 
 FROM_IMPORT = re.compile(r"^from +[\w.]+ +import +(.*)", re.MULTILINE)
+LEAVES = (ast.Constant, ast.expr_context, ast.cmpop, ast.operator, ast.unaryop)
 BUILTINS = {*dir(builtins), "__file__", "exit", "quit"}
 
 
 def assertions(tests: Sequence[str], setup: str, task: Task, same_process: bool) -> Assertions:
     try:
-        nodes = [node for text in (setup, *tests) for node in ast.walk(ast.parse(text))]
+        nodes = [node for text in (setup, *tests) for node in _nodes(ast.parse(text))]
     except (MemoryError, RecursionError, SyntaxError, ValueError) as error:
         raise RowProblem(f"its test code is not Python ({error})") from error
     bound = {name for node in nodes for name in _binds(node)}
@@ -49,6 +50,17 @@ def assertions(tests: Sequence[str], setup: str, task: Task, same_process: bool)
         imports_solution=imported is not None,
         leaves_check_uncalled="check" in bound and "check" not in read,
     )
+
+
+def _nodes(tree: ast.Module) -> list[ast.AST]:
+    """In `ast.walk`'s order, but faster for leaving out the leaves that name nothing."""
+    found: list[ast.AST] = [*tree.body]
+    for node in found:
+        for value in vars(node).values() if type(node) is not ast.Name else ():
+            for child in value if type(value) is list else (value,):
+                if isinstance(child, ast.AST) and not isinstance(child, LEAVES):
+                    found.append(child)
+    return found
 
 
 def _imported(nodes: Sequence[ast.AST]) -> list[str] | None:

@@ -6,16 +6,32 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evalharness.benchmark.records import Task
-from evalharness.languages.language import Example, Program, Steps
+from evalharness.failure_kinds import COMPILE_ERROR
+from evalharness.languages import javac_server
+from evalharness.languages.language import (
+    BuildError,
+    Example,
+    Executable,
+    Program,
+    Steps,
+    first_line,
+)
 from evalharness.languages.parsed import Item, ParsedLanguage, items_in
 from evalharness.languages.toolchain import Tool, ask, prepared
+from evalharness.verdicts import Failure, Rules
+
+if TYPE_CHECKING:
+    from evalharness.sandbox.sandbox import Sandbox
 
 JAVAC = Tool("javac", "apt install default-jdk-headless", ["-version"])
 JAVA = Tool("java", JAVAC.install, ["-version"], lambda _: Path(JAVAC.path).with_name("java"))
 QUICK = ["-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:ActiveProcessorCount=1", "-Xshare:auto"]
 COMPILER = [*QUICK, "-XX:TieredStopAtLevel=1", "-Xss16m"]
+OPTIONS = ["-proc:none", "-nowarn"]
+SERVER_BYTES = 1 << 30
 JAVATUPLES = "/usr/share/java/javatuples.jar"
 END = """
 class EvalharnessEnd {{
@@ -25,15 +41,6 @@ class EvalharnessEnd {{
             new java.io.FileOutputStream(java.io.FileDescriptor.out).write("{marker}".getBytes());
     }}
 }}
-"""
-SAMPLE = """
-import java.util.*;
-class Sample {
-    public static void main(String[] args) {
-        List<Long> all = new ArrayList<>(Arrays.asList(1L));
-        for (long each : all) { assert all.stream().map(x -> "" + x + each).count() > 0; }
-    }
-}
 """
 
 
@@ -85,11 +92,21 @@ class Java(ParsedLanguage):
         )
         path = f"{main}.java" if public and public[1] == main else self.file_name
         jars = ["-cp", os.pathsep.join([".", *self.libraries()])]
-        build = ["javac", *(f"-J{flag}" for flag in [*COMPILER, *self._archive]), *jars]
-        build += ["-encoding", "UTF8", "-proc:none", "-nowarn", "-d", ".", path]
+        build = ["javac", *(f"-J{flag}" for flag in COMPILER), *jars]
+        build += ["-encoding", "UTF8", *OPTIONS, "-d", ".", path]
         checks = ["-ea"] if program.has_tests else ["-Xss256m", "-DONLINE_JUDGE=true"]
         run = ["java", *QUICK, "-Xmx2g", "-Dfile.encoding=UTF-8", *checks, *jars, main]
         return Steps({path: source}, build, ["*.class"], run)
+
+    def build(self, sandbox: "Sandbox", program: Program, rules: Rules) -> Executable:
+        steps, made = self.steps(program), None
+        ((path, source),) = steps.files.items()
+        if self._server and path.isascii():
+            policy = replace(self.toolchain, memory_bytes=SERVER_BYTES)
+            made = javac_server.compiled(sandbox, self._server, policy, path, source)
+        if isinstance(made, str) and (line := first_line(r"\.java:\d+: error: ", made)):
+            raise BuildError(Failure(COMPILE_ERROR, line))
+        return self.carry_out(steps, sandbox, rules, None if isinstance(made, str) else made)
 
     def items(self, source: str, task: Task) -> list[Item]:
         """The class that holds the function is taken apart, whatever the model has called it."""
@@ -120,16 +137,15 @@ class Java(ParsedLanguage):
         return next((name for name, text in classes if re.search(pattern, text)), "")
 
     @cached_property
-    def _archive(self) -> list[str]:
-        """javac's own classes, loaded ahead of time."""
-
+    def _server(self) -> list[str]:
         def make(folder: Path) -> None:
-            (folder / "Sample.java").write_text(SAMPLE)
-            flags = [*COMPILER, "-XX:ArchiveClassesAtExit=javac.jsa"]
-            ask(JAVAC.path, *(f"-J{flag}" for flag in flags), "Sample.java", cwd=folder)
+            (folder / "Server.java").write_text(javac_server.SOURCE)
+            ask(JAVAC.path, "Server.java", cwd=folder)
 
-        folder = prepared("javac", (JAVAC.path, JAVAC.version, COMPILER), make)
-        return [f"-XX:SharedArchiveFile={folder}/javac.jsa"] if folder else []
+        folder = prepared("javac", (JAVAC.path, JAVAC.version, javac_server.SOURCE), make)
+        jars = os.pathsep.join([*self.libraries(), "."])
+        start = [JAVA.path, *COMPILER, "-Xms16m", "-Xmx256m", "-cp", str(folder), "Server"]
+        return [*start, *OPTIONS, "-cp", jars] if folder else []
 
 
 def _owner(task: Task) -> str:

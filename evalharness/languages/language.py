@@ -173,10 +173,17 @@ class Language:
         """
         yield from ()
 
-    def carry_out(self, steps: Steps, sandbox: "Sandbox", rules: Rules) -> Executable:
-        files = {path: text.encode(errors="replace") for path, text in steps.files.items()}
+    def carry_out(
+        self,
+        steps: Steps,
+        sandbox: "Sandbox",
+        rules: Rules,
+        made: Mapping[str, bytes] | None = None,
+    ) -> Executable:
+        """`made` is what the build would make, if that is at hand."""
+        files = made or {path: text.encode(errors="replace") for path, text in steps.files.items()}
         policy = replace(self.toolchain, memory_bytes=rules.limits.memory_bytes)
-        if steps.build:
+        if steps.build and not made:
             built = sandbox.run(
                 replace(self.command(steps.build, files), keep=steps.built),
                 replace(policy, cpu_seconds=self.build_seconds, processes=BUILD_PROCESSES),

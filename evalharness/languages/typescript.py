@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from evalharness.languages.javascript import NODE, JavaScript
 from evalharness.languages.language import BuildError, Example, Executable, Program, Steps
-from evalharness.languages.toolchain import Tool, ask
+from evalharness.languages.toolchain import Tool, ask, prepared
 from evalharness.verdicts import Rules
 
 if TYPE_CHECKING:
@@ -24,6 +24,22 @@ class _Script(Tool):
 TSC = _Script("tsc", "npm install --global typescript@5")
 CONSOLE = "declare var console: {log(...a: any[]): void; error(...a: any[]): void};"
 FOR_SCRIPTS = "declare var require: any; declare var process: any;"
+LAUNCHER = """
+const fs = require("fs"), modules = require("module"), vm = require("vm");
+const [filename] = process.argv.splice(2, 1), cache = __dirname + "/bytecode";
+const cachedData = fs.existsSync(cache) ? fs.readFileSync(cache) : undefined;
+const script = new vm.Script(modules.wrap(fs.readFileSync(filename, "utf8")), {cachedData});
+if (!cachedData) process.on("exit", () => fs.writeFileSync(cache, script.createCachedData()));
+const folder = require("path").dirname(filename);
+script.runInThisContext()(exports, modules.createRequire(filename), module, filename, folder);
+"""
+SAMPLE = """
+function f(all: number[]): string[] {
+    const seen = new Map<string, [number, boolean]>();
+    for (let i = 0; i < all.length; i++) if (all[i] % 2) seen.set(`${i}`, [i, true]);
+    return [...seen.keys()].filter(key => /a/.test(key)).sort((a, b) => a.length - b.length);
+}
+"""
 DECLARED = re.compile(
     r"^(?:declare )?(?:const|let|var|function|class|interface|type|enum|namespace) (\w+)", re.M
 )
@@ -52,9 +68,30 @@ class TypeScript(JavaScript):
     def steps(self, program: Program) -> Steps:
         steps = super().steps(program)
         files = {**steps.files, "node.d.ts": "" if program.has_tests else FOR_SCRIPTS}
-        build = ["node", "--single-threaded", TSC.path, "--target", "esnext", "--skipLibCheck"]
+        build = [
+            "node",
+            "--single-threaded",
+            *self._compiler,
+            "--target",
+            "esnext",
+            "--skipLibCheck",
+        ]
         build += ["--noEmitOnError", "node.d.ts", self.file_name]
         return replace(steps, files=files, build=build, built=["*.js"])
+
+    @cached_property
+    def _compiler(self) -> list[str]:
+        """With V8's bytecode for tsc, where a launcher can keep that."""
+        script = Path(TSC.path).parents[1] / "lib/_tsc.js"
+
+        def make(folder: Path) -> None:
+            (folder / "launch.js").write_text(LAUNCHER)
+            (folder / "sample.ts").write_text(SAMPLE)
+            arguments = "launch.js", script, "--target", "esnext", "--lib", "esnext", "sample.ts"
+            ask(NODE.path, "--single-threaded", *arguments, "--skipLibCheck", cwd=folder)
+
+        folder = script.exists() and prepared("tsc", (str(script), self.versions, LAUNCHER), make)
+        return [f"{folder}/launch.js", str(script)] if folder else [TSC.path]
 
     @cached_property
     def _browsers_names(self) -> set[str]:

@@ -25,6 +25,8 @@ from evalharness.sandbox.process import Process
 from evalharness.sandbox.sandbox import Sandbox
 from evalharness.verdicts import FAIL, Failure, Rules, SuiteVerdict
 
+FEW_CALLS = 8
+
 
 class LiteralAssert(NamedTuple):
     arguments: Arguments
@@ -54,14 +56,18 @@ def _read(text: str, name: str) -> list[LiteralAssert]:
             case ast.Assert(
                 ast.Compare(ast.Call(ast.Name(called)) as call, [ast.Eq()], [right]), None
             ) if called == name and all(keyword.arg for keyword in call.keywords):
-                args = [*map(ast.literal_eval, call.args)]
-                kwargs = {str(word.arg): ast.literal_eval(word.value) for word in call.keywords}
-                spelling = spell(expected := ast.literal_eval(right)).encode()
+                args = [*map(_value, call.args)]
+                kwargs = {str(word.arg): _value(word.value) for word in call.keywords}
+                spelling = spell(expected := _value(right)).encode()
                 line = "".join(lines[node.lineno - 1 : node.lineno]).strip()[:300]
                 found.append(LiteralAssert((args, kwargs), expected, spelling, line))
             case _:
                 raise NotLiteral
     return found
+
+
+def _value(node: ast.expr) -> object:
+    return node.value if type(node) is ast.Constant else ast.literal_eval(node)
 
 
 class LiteralRun:
@@ -85,6 +91,7 @@ class LiteralRun:
             calls = [each.arguments for text in self.texts[tally.next_test :] for each in text]
             job.update(entry_point=self.entry_point, calls=calls)
             with closing(sandbox.start(run_literal_calls, policy, **job)) as process:
+                process.gathers_replies = len(calls) > FEW_CALLS
                 process.monitor.begin_job(limit - tally.seconds)
                 try:
                     goes_on = self._follow(process)

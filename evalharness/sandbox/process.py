@@ -87,7 +87,10 @@ class Process:
         self.monitor = ResourceMonitor(pid, policy, scratch)
 
     def send(self, request: object) -> None:
-        data = memoryview(pickle.dumps(request))
+        self.write(pickle.dumps(request))
+
+    def write(self, request: bytes) -> None:
+        data = memoryview(request)
         while data:
             try:
                 data = data[os.write(self._requests, data) :]

@@ -75,10 +75,10 @@ class Sandbox:
             started.pop_all()
         return first, second
 
-    def resident(self, job: Job, policy: Policy) -> Process:
+    def resident(self, job: Job, policy: Policy, **arguments: object) -> Process:
         """A Python job that stays between calls, and shares no files with any other."""
         if job not in self._residents:
-            self._residents[job] = Process(self._server(policy, job), job, policy, {})
+            self._residents[job] = Process(self._server(policy, job), job, policy, arguments)
         return self._residents[job]
 
     def dismiss(self, job: Job) -> None:

@@ -54,6 +54,14 @@ def execute(
     os.execve(argv[0], [*argv], {**os.environ, **environment})
 
 
+def become_server(channel: wire.Channel, argv: Sequence[str]) -> None:
+    """A command that reads requests from its standard input, and prints frames."""
+    channel.reply(wire.READY)
+    os.dup2(channel.requests.fileno(), 0)
+    os.dup2(channel.replies.fileno(), 1)
+    os.execv(argv[0], [*argv])
+
+
 def send_files(channel: wire.Channel, patterns: Sequence[str]) -> None:
     """Each one's name, and then its content."""
     channel.reply(wire.READY)

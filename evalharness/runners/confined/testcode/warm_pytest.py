@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from .with_pytest import IN_MEMORY, OPTIONS
+from .with_pytest import IN_MEMORY, OPTIONS, PREPARED
 
 
 class _NoTests:
@@ -16,6 +16,8 @@ def warm_up() -> None:
         import unittest  # noqa: F401
 
         import pytest
+        from _pytest.config import _prepareconfig
 
         os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
         pytest.main([*OPTIONS, *IN_MEMORY], plugins=[_NoTests()])
+        PREPARED.append(_prepareconfig([*OPTIONS, *IN_MEMORY]))

@@ -19,6 +19,7 @@ UNUSED_PLUGINS = """
 OPTIONS = ["--config-file", os.devnull, "--capture=no"]
 OPTIONS += [f"-pno:{name}" for name in UNUSED_PLUGINS.split()]
 IN_MEMORY = ["--noconftest", "--rootdir=/"]
+PREPARED: list[Any] = []  # pytest's configuration for those options, made by the fork server
 
 
 def tests_in(defined: Mapping[str, Any]) -> set[str]:
@@ -56,7 +57,11 @@ def run_with(session: "Session", plugin: "Reporter", options: Sequence[str]) -> 
     except ImportError:
         session.refuse("a library is missing (pytest)")
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    status = main([*OPTIONS, *options], plugins=[plugin])
+    if options is IN_MEMORY and PREPARED:
+        (config := PREPARED.pop()).pluginmanager.register(plugin)
+        status = config.hook.pytest_cmdline_main(config=config)
+    else:
+        status = main([*OPTIONS, *options], plugins=[plugin])
     if status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
         plugin.left = plugin.left or ["pytest"] * (status != pytest.ExitCode.TESTS_FAILED)
     for name in plugin.left:
@@ -76,6 +81,9 @@ class Reporter:
 
     def name_of(self, item: Any) -> str:
         return str(item.nodeid.partition("::")[2])
+
+    def pytest_configure(self, config: Any) -> None:
+        config.option.tbstyle = "no"  # nobody reads its tracebacks, which are slow to make
 
     def plan(self, session: Any, items: Iterable[Any]) -> None:
         session.items = [item for item in items if not self.session.is_done(self.name_of(item))]
