@@ -12,10 +12,12 @@ from evalharness.benchmark.records import BASE, AppendedTests, Benchmark, Task
 from evalharness.benchmark.rows import Row, file_rows, hub_rows, users_file
 from evalharness.errors import InputError
 from evalharness.languages.language import Language, find_language
+from evalharness.languages.rust import BARE_RUSTC
 
 HUB = "nuprl/MultiPL-E"
 SECONDS = {"js": 5, "rs": 5, "go": 30}
 USUAL_SECONDS = 15
+FLAGS = {"rust": (BARE_RUSTC,)}
 CLOSING = re.compile(r"\s*\}\n")
 
 
@@ -31,7 +33,9 @@ def make_task(row: Row, language: Language) -> Task:
         row["prompt"],
         _function_in(row["prompt"]),
         reference="",
-        suites={BASE: AppendedTests([tests], are_known_to_check=True)},
+        suites={
+            BASE: AppendedTests([tests], FLAGS.get(language.name, ()), are_known_to_check=True)
+        },
         language=language.name,
         closing=closing,
     )

@@ -28,7 +28,10 @@ class AnswerFormat(ABC):
         """The answer in a reply whose reasoning has been dropped, or "" if it has none."""
 
     def program(self, answer: str, task: Task) -> Program:
-        return Program({find_language(task.language).file_name: answer}, task.preamble)
+        language = find_language(task.language)
+        # Where the benchmark's own tests bring the closing brace, a program may leave it out.
+        source = language.closed(answer) if task.closing else answer
+        return Program({language.file_name: source}, task.preamble)
 
     def empty_answer(self, task: Task) -> str:
         """One that has the right form, and does nothing."""

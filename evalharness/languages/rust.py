@@ -19,6 +19,7 @@ RUSTC = Tool(
 )
 CRATES = "EVALHARNESS_RUST_CRATES"
 FOR_CONTESTS = ("--edition=2021", "-O")
+BARE_RUSTC = "--edition=2015"  # as MultiPL-E calls it, which is with no crates
 KNOWN_CRATES = ("rand", "regex", "md5")
 FOR_CARGO = {
     "CARGO_HOME": "$HOME/.cargo-home",
@@ -83,9 +84,8 @@ class Rust(ParsedLanguage):
         source = files[self.file_name]
         build = ["rustc", *(program.flags if program.has_tests else FOR_CONTESTS), "-Awarnings"]
         build += [f"-L{folder}" for folder in self.libraries()]
-        build += [
-            f"--extern={name}={file}" for name, file in self._crates.items() if name in source
-        ]
+        crates = {} if BARE_RUSTC in program.flags else self._crates
+        build += [f"--extern={name}={file}" for name, file in crates.items() if name in source]
         is_harness = program.has_tests and "fn zzzz_end" in source
         build += ["-Cstrip=symbols", *["--test"] * is_harness, "-o", "main", self.file_name]
         run = ["./main", *["--test-threads=1", "--nocapture", "--include-ignored"] * is_harness]
