@@ -2,14 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from statistics import fmean, mode
+
+from tqdm import tqdm
 
 from evalharness.benchmark.records import BASE
 from evalharness.benchmark.task_ids import in_order
 from evalharness.failure_kinds import CUT_OFF
-from evalharness.prompting.records import PromptSettings
+from evalharness.prompting.records import Mode, PromptSettings
+from evalharness.report.names import name_runs
 from evalharness.scoring.intervals import Interval, mean_interval
 from evalharness.scoring.paired import rank_ranges
 from evalharness.scoring.pass_at_k import USUAL_KS, by_task
@@ -17,6 +21,9 @@ from evalharness.storage.entries import Entry
 from evalharness.storage.judged_runs import JudgedRun, Row, failed_suite
 
 UNSTATED = "no reason stored"
+
+Details = Sequence[tuple[str, Sequence[str]]]
+"""The site's files that hold a run's programs, each with its tasks."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +52,14 @@ class Standing:
     is_usual: bool
     """In one turn, and on the tests that the benchmark's name stands for."""
     mode: str | None
+    settings: Sequence[str]
+    departures: Sequence[str]
+    cheatable_tasks: int
+    cautions: Sequence[str]
+    """What else bears on its score."""
     marks: Sequence[str]
-    details: Sequence[tuple[str, Sequence[str]]]
-    """The site's files that hold its programs, each with its tasks."""
+    """Short labels for all that is unusual about it."""
+    details: Details
     entry: Entry = field(default_factory=lambda: Entry(name=""))
     is_ranked: bool = True
 
@@ -79,7 +91,20 @@ class Board:
         return self.dataset if suite == BASE else f"{self.dataset}+"
 
 
-def standing_of(run: JudgedRun, details: Sequence[tuple[str, Sequence[str]]]) -> Standing:
+def read_boards(
+    results: Sequence[Path], write_details: Callable[[JudgedRun], Details] = lambda run: ()
+) -> list[Board]:
+    """Only one run's programs are in memory at a time."""
+    paths = list({path.resolve(): path for path in results}.values())
+    runs = map(JudgedRun.read, tqdm(paths, desc="Reading", unit="run", delay=1, disable=None))
+    standings = [_standing(run, write_details(run)) for run in runs]
+    entries = name_runs([(path, s.dataset) for path, s in zip(paths, standings, strict=True)])
+    named = [replace(s, entry=entry) for s, entry in zip(standings, entries, strict=True)]
+    datasets = dict.fromkeys(standing.dataset for standing in named)
+    return [_board([s for s in named if s.dataset == name]) for name in datasets]
+
+
+def _standing(run: JudgedRun, details: Details) -> Standing:
     return Standing(
         run.dataset,
         run.head.get("hash"),
@@ -90,14 +115,13 @@ def standing_of(run: JudgedRun, details: Sequence[tuple[str, Sequence[str]]]) ->
         bool(run.head.get("partial")),
         run.settings["max_turns"] == 1 and not run.head.get("variant"),
         run.generation.get("mode"),
+        list(_settings(run)),
+        list(map(str, run.head.get("departures") or ())),
+        len(run.coverage.get("cheatable_tasks") or ()),
+        list(_cautions(run)),
         list(_marks(run)),
         details,
     )
-
-
-def make_boards(standings: Sequence[Standing]) -> list[Board]:
-    datasets = dict.fromkeys(standing.dataset for standing in standings)
-    return [_board([s for s in standings if s.dataset == name]) for name in datasets]
 
 
 def _suite_score(run: JudgedRun, suite: str) -> SuiteScore:
@@ -116,7 +140,29 @@ def _failure_kind(row: Row) -> str:
     return str(row.get("failure", {}).get("kind", UNSTATED))
 
 
+def _settings(run: JudgedRun) -> Iterator[str]:
+    yield f"{run.samples_per_task} sample{'s' * (run.samples_per_task != '1')} per task"
+    yield from _unusual_settings(run)
+    if not (generation := run.generation):
+        yield "no record of how the answers were generated"
+    if generation.get("temperature") == 0:
+        yield "greedy decoding"
+    elif generation.get("temperature") and generation.get("top_p"):
+        yield f"top-p {generation['top_p']}"
+    if asked := generation.get("mode"):
+        yield "no chat template" if asked == Mode.DIRECT.value else "asked in chat"
+    if tokens := generation.get("max_new_tokens"):
+        yield f"up to {tokens} new tokens"
+
+
 def _marks(run: JudgedRun) -> Iterator[str]:
+    yield from _unusual_settings(run)
+    if run.coverage.get("cheatable_tasks"):
+        yield "can be cheated"
+    yield from _cautions(run)
+
+
+def _unusual_settings(run: JudgedRun) -> Iterator[str]:
     settings = run.settings
     if variant := run.head.get("variant"):
         yield f"{variant} tests"
@@ -132,10 +178,11 @@ def _marks(run: JudgedRun) -> Iterator[str]:
         yield f"temperature {settings['temperature']}"
     elif settings.get("temperature", 0) is None:
         yield "the server's temperature"
-    if settings.get("sandbox") == "none":
+
+
+def _cautions(run: JudgedRun) -> Iterator[str]:
+    if run.settings.get("sandbox") == "none":
         yield "no sandbox"
-    if run.coverage.get("cheatable_tasks"):
-        yield "can be cheated"
     if run.raw_answers:
         yield f"{run.raw_answers} not extracted"
     if cut_off := run.coverage.get("cut_off"):
@@ -154,9 +201,11 @@ def _board(standings: Sequence[Standing]) -> Board:
         marks = [f"partial: {len(standing.tasks)} tasks"] if standing.is_partial else []
         marks += ["other tasks"] if standing.tasks != tasks and not marks else []
         marks += ["other tests"] if standing.digest != digest else []
-        marks += ["other limits"] if standing.limits not in (limits, ()) else []
+        own_limits = ["other limits"] if standing.limits not in (limits, ()) else []
         is_ranked = (standing.tasks, standing.digest) == (tasks, digest)
-        marked.append(replace(standing, marks=[*marks, *standing.marks], is_ranked=is_ranked))
+        marks += [*own_limits, *standing.marks]
+        cautions = [*own_limits, *standing.cautions]
+        marked.append(replace(standing, marks=marks, cautions=cautions, is_ranked=is_ranked))
     suites = [*max((s.suites for s in marked), key=len)][::-1]
     every_task = in_order({task for s in marked for task in s.tasks})
     tables = {suite: _table(marked, suite, sorted(tasks)) for suite in suites}

@@ -1,14 +1,12 @@
 """The boards as Markdown, as CSV, and as the file behind EvalPlus's leaderboard."""
 
-import csv
-import io
 import json
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from evalharness.prompting.records import Mode
 from evalharness.report.boards import Board
+from evalharness.report.escaping import csv_text, for_markdown
 
 COLUMNS = "dataset suite rank_best rank_worst name k pass_at_k low high tasks samples marks link"
 OPEN_DATA = {"none": "NONE", "partial": "Partial", "full": "Full"}
@@ -19,24 +17,28 @@ def percent(value: float) -> str:
 
 
 def as_markdown(title: str, boards: Sequence[Board]) -> str:
-    lines = [f"# {_plain(title)}"]
+    lines = [f"# {for_markdown(title)}"]
     for board in boards:
         for suite, table in board.tables.items():
-            lines += ["", f"## {_plain(board.title(suite))}", ""]
+            lines += ["", f"## {for_markdown(board.title(suite))}", ""]
             lines += ["| rank | model | pass@1 | 95% interval | notes |", "|---|---|--:|--:|---|"]
             for place in table:
                 value, (low, high) = place.score.pass_at_k[1]
                 name, marks = place.standing.entry.name, ", ".join(place.standing.marks)
                 interval = f"{percent(low)} to {percent(high)}"
-                cells = [place.rank, _plain(name), percent(value), interval, _plain(marks)]
+                cells = [
+                    place.rank,
+                    for_markdown(name),
+                    percent(value),
+                    interval,
+                    for_markdown(marks),
+                ]
                 lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines) + "\n"
 
 
 def as_csv(boards: Sequence[Board]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(COLUMNS.split())
+    rows: list[Sequence[object]] = [COLUMNS.split()]
     for board in boards:
         for suite, table in board.tables.items():
             for place in table:
@@ -45,8 +47,8 @@ def as_csv(boards: Sequence[Board]) -> str:
                     row = [board.dataset, suite, *(place.ranks or ("", "")), run.entry.name, k]
                     row += [round(number, 6) for number in (value, *interval)]
                     row += [len(run.tasks), run.samples, ", ".join(run.marks), run.entry.link]
-                    writer.writerow(map(_inert, row))
-    return text.getvalue()
+                    rows.append(row)
+    return csv_text(rows)
 
 
 def as_evalplus_json(boards: Sequence[Board], expected_keys: Iterable[str]) -> str:
@@ -68,12 +70,3 @@ def as_evalplus_json(boards: Sequence[Board], expected_keys: Iterable[str]) -> s
                 {board.title(suite): float(percent(s.value)) for suite, s in run.suites.items()}
             )
     return json.dumps(models, indent=2) + "\n"
-
-
-def _plain(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&!~#$@:])", r"\\\1", " ".join(text.split()))
-
-
-def _inert(cell: object) -> object:
-    """A spreadsheet takes such a text for a formula, unless an apostrophe comes first."""
-    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r\n]", cell) else cell

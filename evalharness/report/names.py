@@ -23,7 +23,9 @@ def name_runs(runs: Sequence[tuple[Path, str]]) -> list[Entry]:
     while True:
         keys = [(dataset, names[0]) for (_, dataset), names in zip(runs, choices, strict=True)]
         counts = Counter(keys)
-        clashing = [c for key, c in zip(keys, choices, strict=True) if counts[key] > 1 and c[1:]]
+        # On every dataset alike, so that a model keeps to one row of the summary.
+        shared = {key[1] for key, c in zip(keys, choices, strict=True) if counts[key] > 1 and c[1:]}
+        clashing = [names for names in choices if names[0] in shared and names[1:]]
         if not clashing:
             break
         for names in clashing:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date
 from html import escape
 from importlib.resources import files
@@ -10,15 +9,12 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from tqdm import tqdm
-
 from evalharness.errors import InputError
 from evalharness.failure_kinds import FAILURE_KINDS
-from evalharness.report.boards import Board, Place, Standing, make_boards, standing_of
+from evalharness.report import summary
+from evalharness.report.boards import Board, Place, Standing, read_boards
 from evalharness.report.details import FILE_NAME, write_details
 from evalharness.report.exports import as_csv, as_evalplus_json, as_markdown, percent
-from evalharness.report.names import name_runs
-from evalharness.storage.judged_runs import JudgedRun
 from evalharness.support.files import replacing
 
 STATIC = files(__package__) / "static"
@@ -29,17 +25,15 @@ SCRIPTS = ("elements.js", "table.js", "charts.js", "grid.js", "sample.js", "page
 def write_site(
     results: Sequence[Path], folder: Path, title: str, evalplus_keys: Sequence[str]
 ) -> Path:
-    """Gives the first page's path. Only one run's programs are in memory at a time."""
+    """Gives the first page's path."""
     if (page := folder / "index.html").exists() and GENERATOR not in page.read_bytes():
         raise InputError(f"{page} is not one of our reports, and would be lost. Move it away.")
-    paths = list({path.resolve(): path for path in results}.values())
-    standings = []
-    for path in tqdm(paths, desc="Reading", unit="run", delay=1, disable=None):
-        run = JudgedRun.read(path)
-        standings.append(standing_of(run, write_details(run, folder / "data")))
-    entries = name_runs([(path, s.dataset) for path, s in zip(paths, standings, strict=True)])
-    boards = make_boards([replace(s, entry=e) for s, e in zip(standings, entries, strict=True)])
+    boards = read_boards(results, lambda run: write_details(run, folder / "data"))
+    overview = summary.summarize(boards)
     pages = {
+        "summary.md": summary.as_markdown(overview),
+        "summary.tex": summary.as_latex(overview),
+        "summary.csv": summary.as_csv(overview),
         "leaderboard.md": as_markdown(title, boards),
         "leaderboard.csv": as_csv(boards),
         "results.json": as_evalplus_json(boards, evalplus_keys),
@@ -48,7 +42,7 @@ def write_site(
     for name, text in pages.items():
         with replacing(folder / name, durable=False) as file:
             file.write(text.encode(errors="backslashreplace"))
-    wanted = {name for standing in standings for name, _ in standing.details}
+    wanted = {name for board in boards for run in board.standings for name, _ in run.details}
     for path in (folder / "data").iterdir():
         if FILE_NAME.fullmatch(path.name) and path.name not in wanted:
             path.unlink(missing_ok=True)
