@@ -36,10 +36,10 @@ class Decoder(ABC):
     may_drop: frozenset[str] = frozenset()
     """The sampling values that the user did not set, which may be left out if they are refused."""
 
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings | None = None) -> None:
         """Keep this cheap: weights are loaded by `generate`, once the input has been checked."""
         self.check_installed()
-        self.settings = settings
+        self.settings = settings or ModelSettings(type(self).__name__)
 
     @abstractmethod
     def generate(self, requests: Sequence[Request]) -> Iterator[Answer]:

@@ -89,16 +89,19 @@ def result_row(task: Task, sample: Sample, verdict: Verdict) -> dict[str, Any]:
 
 def write_results(
     path: Path,
-    origin: Origin,
+    origin: Origin | None,
     head: Mapping[str, Any],
     rows: Iterable[tuple[str, list[dict[str, Any]]]],
 ) -> None:
     """Writes a task at a time, so that the whole text is never in memory."""
-    samples = os.path.relpath(origin.path.resolve(), path.parent.resolve())
+    samples = None
+    if origin:
+        place = os.path.relpath(origin.path.resolve(), path.parent.resolve())
+        samples = {"path": place, "sha256": origin.sha256, "raw": origin.is_raw}
     head = {
         "date": f"{datetime.now():%Y-%m-%d %H:%M}",
         "format_version": FORMAT_VERSION,
-        "samples": {"path": samples, "sha256": origin.sha256, "raw": origin.is_raw},
+        "samples": samples,
         **head,
     }
     try:

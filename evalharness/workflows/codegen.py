@@ -36,7 +36,7 @@ if TYPE_CHECKING:  # generating in one turn needs no judge, and so works on Wind
 logger = logging.getLogger(__name__)
 
 
-def generate_only(job: Job) -> Sequence[Sample]:
+def generate_only(job: Job, engines: Engines | None = None) -> Sequence[Sample]:
     """Without a score. Only a job of several turns starts the judge."""
     with ExitStack() as stack:
         feedback = None
@@ -47,7 +47,7 @@ def generate_only(job: Job) -> Sequence[Sample]:
 
             settings = judge_settings(job.benchmark, {})
             feedback = stack.enter_context(evaluating(job.benchmark, settings)).feedback()
-        samples = SpooledList(generate_samples(job, feedback))
+        samples = SpooledList(generate_samples(job, feedback, engines))
     record, prices = read_record(job.path), job.settings.prices
     for line in usage_lines(record, prices):
         logger.info("%s", line)

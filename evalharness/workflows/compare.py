@@ -57,7 +57,7 @@ def pair_up(paths: Sequence[Path], k: int, base_only: bool, overlap: bool) -> li
                 f"{group[0].path} and {group[1].path} are both in {paths[source]}, so neither is "
                 "known to be B's."
             )
-    return [_pair(a, b, k, base_only, overlap) for a, b in groups.values()]
+    return [pair(a, b, k, base_only, overlap) for a, b in groups.values()]
 
 
 def pooled_difference(pairings: Sequence[Pairing]) -> Difference:
@@ -68,7 +68,7 @@ def pooled_difference(pairings: Sequence[Pairing]) -> Difference:
     )
 
 
-def _pair(a: JudgedRun, b: JudgedRun, k: int, base_only: bool, overlap: bool) -> Pairing:
+def pair(a: JudgedRun, b: JudgedRun, k: int, base_only: bool, overlap: bool) -> Pairing:
     both = f"{a.path} and {b.path}"
     if not (shared := in_order(a.tasks.keys() & b.tasks.keys())):
         raise InputError(f"{both} have no task in common.")

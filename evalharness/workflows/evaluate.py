@@ -213,7 +213,7 @@ class Evaluation:
         scores = score([task.verdicts for task in judged.values()], ks)
         pairs = (pair for task in judged.values() for pair in task)
         raw_answers = (
-            0 if is_extracted else sum(_seems_raw(tasks[s.task_id], s, v) for s, v in pairs)
+            0 if is_extracted else sum(seems_raw(tasks[s.task_id], s, v) for s, v in pairs)
         )
         verdicts = (verdict for task in judged.values() for verdict in task.verdicts)
         modules = Counter(filter(None, map(_missing_module, verdicts)))
@@ -294,9 +294,7 @@ class Evaluation:
         return {name: find_language(name).versions for name in sorted(names)}
 
     def _head(self, outcome: Outcome) -> Mapping[str, object]:
-        guards, limits = self._judge.recipe.guards, self._rules.limits
         return {
-            "hash": self._benchmark.digest,
             "pass_at_k": outcome.scores.pass_at_k,
             "intervals": outcome.scores.intervals,
             "max_turns": self._turns,
@@ -317,14 +315,22 @@ class Evaluation:
             "departures": outcome.departures,
             "remarks": outcome.remarks,
             "partial": outcome.coverage.is_partial,
-            "dataset": self._benchmark.name,
-            "variant": self._benchmark.variant,
-            "evalharness_version": version("evalharness"),
             "fingerprint": self._fingerprint(),
             "coverage": asdict(outcome.coverage),
             "raw_answers": outcome.raw_answers,
             "failures": outcome.scores.failures,
             "missing_modules": outcome.missing_modules,
+            **self.conditions(),
+        }
+
+    def conditions(self) -> dict[str, Any]:
+        """The part of a results file's head that says how its samples were judged."""
+        guards, limits = self._judge.recipe.guards, self._rules.limits
+        return {
+            "hash": self._benchmark.digest,
+            "dataset": self._benchmark.name,
+            "variant": self._benchmark.variant,
+            "evalharness_version": version("evalharness"),
             "libraries": None if self._rules.libraries is None else self._benchmark.libraries,
             "processes": self._rules.processes,
             "toolchains": self._toolchains(),
@@ -380,7 +386,7 @@ def _missing_module(verdict: Verdict) -> str | None:
     return found[1] if found else None
 
 
-def _seems_raw(task: Task, sample: Sample, verdict: Verdict) -> bool:
+def seems_raw(task: Task, sample: Sample, verdict: Verdict) -> bool:
     failure = first_failure(verdict)
     if not failure:
         return False

@@ -73,9 +73,19 @@ class CodegenSettings:
 class Job:
     """Making one checks the settings, and loads nothing."""
 
-    def __init__(self, benchmark: Benchmark, settings: CodegenSettings) -> None:
-        self._backend = plugins.find(plugins.DECODERS, settings.backend, "back end")
-        self.decoder_class: type[Decoder] = self._backend.load()
+    def __init__(
+        self, benchmark: Benchmark, settings: CodegenSettings, decoder: Decoder | None = None
+    ) -> None:
+        """`decoder` is one that the caller has made, in place of an installed back end."""
+        self._given = decoder
+        self.decoder_class: type[Decoder]
+        if decoder:
+            self._backend, self._providers = settings.backend, []
+            self.decoder_class = type(decoder)
+        else:
+            point = plugins.find(plugins.DECODERS, settings.backend, "back end")
+            self._backend, self._providers = point.name, [point.dist.name] if point.dist else []
+            self.decoder_class = point.load()
         _check_settings(settings, self.decoder_class)
         self.asks_server = self.decoder_class.refused_settings is not Decoder.refused_settings
         self.benchmark = benchmark
@@ -89,6 +99,8 @@ class Job:
         self.is_multi_turn = settings.model.max_turns > 1
         nulled = {name for name, value in settings.model.extra_inputs.items() if value is None}
         self.dropped = nulled & {*vars(settings.sampling), "seed", "stop"}
+        if decoder and "temperature" not in decoder.sampling_values:  # it samples in its own way
+            self.dropped.add("temperature")
         self.path = self.path_at(settings.sampling.temperature)
         if "temperature" in self.dropped or not (
             self.asks_server and "temperature" in settings.may_drop
@@ -101,9 +113,7 @@ class Job:
         tools = "run-python" if settings.run_python else ""
         parts = filter(None, [settings.model.model, settings.model.adapter, turns, tools])
         name = settings.name or "+".join(part.strip("./") for part in parts)
-        return samples_path(
-            settings.root, self.benchmark.name, name, self._backend.name, temperature
-        )
+        return samples_path(settings.root, self.benchmark.name, name, self._backend, temperature)
 
     def leave_out(self, names: Iterable[str]) -> None:
         """Note the values that are not sent. Without a temperature, the job has another file."""
@@ -128,7 +138,9 @@ class Job:
     def prompter(self) -> Prompter:
         decoder, model = self.decoder_class, self.settings.model
         takes_text = decoder.takes == "text" or (decoder.takes == "either" and model.tokenizer)
-        tokenizer = decoder.load_tokenizer(model) if takes_text else None
+        tokenizer = None
+        if takes_text:
+            tokenizer = self._given.tokenizer if self._given else decoder.load_tokenizer(model)
         prompter = Prompter(self.benchmark, self.settings.prompt, tokenizer, decoder.api_style)
         if self.is_multi_turn and prompter.mode is Mode.DIRECT:
             remedy = " Add --force-chat." if self.benchmark.protocol.raw or prompter.infills else ""
@@ -210,7 +222,7 @@ class Job:
             **chosen,
             **dict.fromkeys(chosen.keys() & self.dropped),
             # These are recorded as they turned out, not as they were given.
-            "backend": self._backend.name,
+            "backend": self._backend,
             "mode": prompter.mode.value,
             "chat_template": template and _digest(template),
             "chat_template_date": template and f"{TEMPLATE_DATE:%Y-%m-%d}",
@@ -230,10 +242,9 @@ class Job:
         )
 
     def _versions(self) -> dict[str, str]:
-        provider = [self._backend.dist.name] if self._backend.dist else []
         tokenizers = ["transformers"] if self.prompter.tokenizer else []
         versions = {"python": platform.python_version()}
-        for name in ["evalharness", *provider, *tokenizers, *self.decoder_class.extra[1:]]:
+        for name in ["evalharness", *self._providers, *tokenizers, *self.decoder_class.extra[1:]]:
             with suppress(PackageNotFoundError):
                 versions[name] = version(name)
         return versions
