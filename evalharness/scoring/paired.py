@@ -84,12 +84,22 @@ def paired_difference(a: Sequence[float], b: Sequence[float]) -> Difference:
 
 
 def rank_ranges(runs: Sequence[Sequence[float]]) -> list[tuple[int, int]]:
-    """The best and worst rank of each run. They come with the highest score first."""
+    """The best and worst rank of each run. They come with the highest score first.
+
+    Holm's method keeps the chance of parting any two equal runs under ALPHA.
+    """
     best, worst = [1] * len(runs), [len(runs)] * len(runs)
-    for lower, b in enumerate(runs):
-        for higher, a in enumerate(runs[:lower]):
-            if paired_difference(a, b).is_clear:
-                best[lower] += 1
-                worst[higher] -= 1
+    pairs = [
+        (paired_difference(a, b), higher, lower)
+        for lower, b in enumerate(runs)
+        for higher, a in enumerate(runs[:lower])
+    ]
+    pairs.sort(key=lambda pair: pair[0].p_value)
+    for tested, (difference, higher, lower) in enumerate(pairs):
+        if difference.p_value >= ALPHA / (len(pairs) - tested):
+            break
+        if difference.is_clear:
+            best[lower] += 1
+            worst[higher] -= 1
     # Tests of pairs need not agree with each other. Widened, no range is ahead of a higher score's.
     return [(min(best[place:]), max(worst[: place + 1])) for place in range(len(runs))]
