@@ -11,9 +11,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from evalharness.benchmark.records import BASE, PLUS, Task
+from evalharness.benchmark.records import BASE, INFILL, PLUS, Task
 from evalharness.benchmark.stored_tests import for_results
 from evalharness.errors import HarnessError, InputError, check_format_version
+from evalharness.formats import format_of
 from evalharness.formats.files import diff
 from evalharness.scoring.scores import first_failure
 from evalharness.storage.run_record import read_record
@@ -26,6 +27,7 @@ from evalharness.verdicts import Verdict
 FORMAT_VERSION = 1
 RESULTS_ENDING = "eval_results.json"
 TASKS_OPEN, TASKS_CLOSE = b', "eval": {', b"}}"
+LONGEST_PROBLEM = 8000  # characters
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,15 @@ def results_name(name: str) -> str:
 def results_stem(results: Path) -> str:
     """What it is named after. EvalPlus has also joined with `_`, and a user may choose any name."""
     return re.sub(rf"(?i)[._]?({re.escape(RESULTS_ENDING)}|\.json)$", "", results.name)
+
+
+def problem_of(task: Task) -> str:
+    """What the task shows the model, since results are read without their benchmark."""
+    if task.answer_format == INFILL:  # its prompt is only the code before the hole
+        text = format_of(task).question(task)
+    else:
+        text = task.question or task.instruction or task.prompt
+    return text if len(text) <= LONGEST_PROBLEM else text[: LONGEST_PROBLEM - 3] + "..."
 
 
 def result_row(task: Task, sample: Sample, verdict: Verdict) -> dict[str, Any]:

@@ -27,6 +27,7 @@ class _Results(TypedDict, total=False):
     hash: str | None
     max_turns: int
     remarks: list[str]
+    problems: dict[str, str]
     run: _RunRecord | None
     coverage: dict[str, Any]
     sandbox: dict[str, Any]

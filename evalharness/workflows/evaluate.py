@@ -22,7 +22,7 @@ from evalharness.runners.runner import runner_for
 from evalharness.scoring.departures import departures
 from evalharness.scoring.groups import group_tasks
 from evalharness.scoring.scores import Scores, first_failure, score
-from evalharness.storage.results import Origin, result_row, write_results
+from evalharness.storage.results import Origin, problem_of, result_row, write_results
 from evalharness.storage.samples import Sample
 from evalharness.storage.spooled import Selection, SpooledList
 from evalharness.support.digests import digest
@@ -342,6 +342,7 @@ class Evaluation:
                 "max_memory_bytes": limits.memory_bytes,
             },
             "test_details": self._rules.every_test,
+            "problems": {t: problem_of(self._benchmark.tasks[t]) for t in self._added},
         }
 
 
