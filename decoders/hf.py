@@ -67,6 +67,12 @@ class TransformersDecoder(Decoder):
             settings.model, settings.trust_remote_code, settings.tokenizer, **_hub_options(settings)
         )
 
+    @staticmethod
+    def for_loaded_model(model: Any, tokenizer: Any, settings: ModelSettings) -> Decoder:
+        from .hf_loaded import LoadedDecoder
+
+        return LoadedDecoder(model, tokenizer, settings)
+
     def generate(self, requests: Sequence[Request]) -> Iterator[Answer]:
         from .hf_generate import generate_alone
         from .hf_sampling import Sampler

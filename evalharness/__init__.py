@@ -7,7 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evalharness.api import Result, Score, generate_samples, judge_samples, score_results
+    from evalharness.api.files import compare_results, load_results, save_results
+    from evalharness.api.generating import generate_samples
+    from evalharness.api.judging import judge_samples
+    from evalharness.api.results import Result, Score, score_results
     from evalharness.benchmark.loading import load_benchmark
     from evalharness.benchmark.records import Benchmark
     from evalharness.decoding.decoder import Decoder
@@ -36,9 +39,12 @@ __all__ = [
     "ServerError",
     "Tool",
     "ToolCall",
+    "compare_results",
     "generate_samples",
     "judge_samples",
     "load_benchmark",
+    "load_results",
+    "save_results",
     "score_results",
 ]
 
@@ -52,16 +58,19 @@ _HOMES = {
     "Language": "languages.language",
     "RemoteDecoder": "decoding.remote",
     "Request": "prompting.records",
-    "Result": "api",
+    "Result": "api.results",
     "Sample": "storage.samples",
-    "Score": "api",
+    "Score": "api.results",
     "ServerError": "decoding.server_errors",
     "Tool": "languages.toolchain",
     "ToolCall": "decoding.records",
-    "generate_samples": "api",
-    "judge_samples": "api",
+    "compare_results": "api.files",
+    "generate_samples": "api.generating",
+    "judge_samples": "api.judging",
     "load_benchmark": "benchmark.loading",
-    "score_results": "api",
+    "load_results": "api.files",
+    "save_results": "api.files",
+    "score_results": "api.results",
 }
 
 

@@ -259,6 +259,17 @@ expect(
     prints("Starter/0 True None", "Starter/1 True None", "{'base': {'pass@1': 1.0}}"),
 )
 expect(
+    'print(change["won"], change["lost"])',
+    prints("{'no code': 2}", "['Starter/0', 'Starter/1'] []"),
+)
+
+
+@checks('print([(log["step"], log[KEY]) for log in trainer.state.log_history if KEY in log])')
+def _(done):
+    assert done.stdout.splitlines()[-1] == "[(1, 1.0), (2, 1.0)]"
+
+
+expect(
     'print(reward(completions=["def f(x): return 2 * x"], test_list=[["assert f(2) == 4"]]))',
     prints("[1.0]"),
 )

@@ -55,6 +55,7 @@ def python_names():
             elif dataclasses.is_dataclass(value):
                 fields = dataclasses.fields(value)
                 yield from (f"{full_name}.{f.name}" for f in fields if f.name[0] != "_")
+                yield from [f"{full_name}.to_dict"] * hasattr(value, "to_dict")
             elif inspect.isfunction(value):
                 for place, parameter in enumerate(inspect.signature(value).parameters.values()):
                     if parameter.kind == parameter.VAR_KEYWORD and get_args(parameter.annotation):

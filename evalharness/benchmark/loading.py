@@ -18,6 +18,10 @@ def load_benchmark(
     dataset: str | Path, *, mini: bool = False, noextreme: bool = False
 ) -> Benchmark:
     """By its name, or by the path of its card or of its folder of tasks."""
+    if not isinstance(dataset, str | os.PathLike):
+        raise InputError(f"dataset must be a name or a path, not {type(dataset).__name__}.")
+    if not all(flag in (True, False, None) for flag in (mini, noextreme)):
+        raise InputError("mini and noextreme must be True or False.")
     if mini and noextreme:
         raise InputError("Give --mini or --noextreme, not both.")
     return _load(str(dataset), "mini" if mini else "noextreme" if noextreme else None)

@@ -24,6 +24,13 @@ class Tokenizer:
     table_rows: int | None = None
     """How many ids the model has, which padding makes more than the tokenizer's."""
 
+    @classmethod
+    def of(cls, pretrained: Any, config: Mapping[str, Any]) -> "Tokenizer":
+        """`config` is the model's."""
+        config = config.get("text_config") or config
+        context_length = next((config[key] for key in CONTEXT_KEYS if config.get(key)), None)
+        return cls(pretrained, context_length, config.get("vocab_size"))
+
     @property
     def chat_template(self) -> str | None:
         template = self.pretrained.chat_template
@@ -163,6 +170,4 @@ def load_tokenizer(
     # Given only a config, transformers makes a tokenizer that knows no text.
     if not pretrained.decode(pretrained.encode("def f"), skip_special_tokens=True).strip():
         raise InputError(f"{name or model} has no tokenizer. Name one with --tokenizer.")
-    config = config.get("text_config") or config
-    context_length = next((config[key] for key in CONTEXT_KEYS if config.get(key)), None)
-    return Tokenizer(pretrained, context_length, config.get("vocab_size"))
+    return Tokenizer.of(pretrained, config)

@@ -137,6 +137,8 @@ class Job:
     @cached_property
     def prompter(self) -> Prompter:
         decoder, model = self.decoder_class, self.settings.model
+        if self._given and decoder.takes == "either":
+            model = self._given.settings
         takes_text = decoder.takes == "text" or (decoder.takes == "either" and model.tokenizer)
         tokenizer = None
         if takes_text:
