@@ -24,7 +24,8 @@ from evalharness.support.extras import require_posix
 def report(results: Sequence[Path], output: Path, title: str) -> None:
     """Build a static site from RESULTS files, or folders of them, and print its first page's path.
 
-    Beside it go the same tables as Markdown, as CSV, and as EvalPlus's results.json.
+    Beside it go one table of models by benchmarks (summary.md, summary.tex and summary.csv), each
+    benchmark's ranking as Markdown and CSV, and EvalPlus's results.json.
     """
     from evalharness.report.site import write_site
     from evalharness.storage.judged_runs import find_results

@@ -13,17 +13,13 @@ from evalharness.benchmark.records import BASE
 from evalharness.benchmark.task_ids import in_order
 from evalharness.failure_kinds import CUT_OFF
 from evalharness.prompting.records import Mode, PromptSettings
+from evalharness.report.details import Details, failure_kind
 from evalharness.report.names import name_runs
 from evalharness.scoring.intervals import Interval, mean_interval
 from evalharness.scoring.paired import rank_ranges
 from evalharness.scoring.pass_at_k import USUAL_KS, by_task
 from evalharness.storage.entries import Entry
-from evalharness.storage.judged_runs import JudgedRun, Row, failed_suite
-
-UNSTATED = "no reason stored"
-
-Details = Sequence[tuple[str, Sequence[str]]]
-"""The site's files that hold a run's programs, each with its tasks."""
+from evalharness.storage.judged_runs import JudgedRun, failed_suite
 
 
 @dataclass(frozen=True)
@@ -92,7 +88,7 @@ class Board:
 
 
 def read_boards(
-    results: Sequence[Path], write_details: Callable[[JudgedRun], Details] = lambda run: ()
+    results: Sequence[Path], write_details: Callable[[JudgedRun], Details] = lambda run: Details()
 ) -> list[Board]:
     """Only one run's programs are in memory at a time."""
     paths = list({path.resolve(): path for path in results}.values())
@@ -132,12 +128,8 @@ def _suite_score(run: JudgedRun, suite: str) -> SuiteScore:
     return SuiteScore(
         dict(zip(passes, by_k[1], strict=True)),
         {k: (fmean(values), mean_interval(values)) for k, values in by_k.items()},
-        Counter(map(_failure_kind, failed)),
+        dict(Counter(map(failure_kind, failed)).most_common()),
     )
-
-
-def _failure_kind(row: Row) -> str:
-    return str(row.get("failure", {}).get("kind", UNSTATED))
 
 
 def _settings(run: JudgedRun) -> Iterator[str]:

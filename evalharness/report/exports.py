@@ -1,14 +1,25 @@
 """The boards as Markdown, as CSV, and as the file behind EvalPlus's leaderboard."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from evalharness.prompting.records import Mode
-from evalharness.report.boards import Board
+from evalharness.report.boards import Board, Place
 from evalharness.report.escaping import csv_text, for_markdown
 
-COLUMNS = "dataset suite rank_best rank_worst name k pass_at_k low high tasks samples marks link"
+COLUMNS = (
+    "dataset suite rank_best rank_worst name k pass_at_k low high tasks samples marks link "
+    "size failures"
+)
+SCORES_NOTE = (
+    "pass@k is the chance, in percent, that at least one of k answers passes a task's tests, "
+    "and + means that it must pass the extra tests too."
+)
+RANKS_NOTE = (
+    "A range holds the ranks that paired tests leave open, allowing for the number of pairs "
+    "tested. Two models whose ranges overlap may still differ when they are compared alone."
+)
 OPEN_DATA = {"none": "NONE", "partial": "Partial", "full": "Full"}
 
 
@@ -17,24 +28,33 @@ def percent(value: float) -> str:
 
 
 def as_markdown(title: str, boards: Sequence[Board]) -> str:
-    lines = [f"# {for_markdown(title)}"]
+    lines = [f"# {for_markdown(title)}", "", SCORES_NOTE, "", RANKS_NOTE]
     for board in boards:
         for suite, table in board.tables.items():
+            ks = sorted({k for place in table for k in place.score.pass_at_k})
+            head = ["rank", "model", *(h for k in ks for h in (f"pass@{k}", "95% interval"))]
+            head += ["size", "samples per task", "notes", "failed samples"]
+            rule = ["---", "---", *["--:"] * (len(head) - 4), "---", "---"]
+            rows = [head, rule, *(map(for_markdown, _cells(place, ks)) for place in table)]
             lines += ["", f"## {for_markdown(board.title(suite))}", ""]
-            lines += ["| rank | model | pass@1 | 95% interval | notes |", "|---|---|--:|--:|---|"]
-            for place in table:
-                value, (low, high) = place.score.pass_at_k[1]
-                name, marks = place.standing.entry.name, ", ".join(place.standing.marks)
-                interval = f"{percent(low)} to {percent(high)}"
-                cells = [
-                    place.rank,
-                    for_markdown(name),
-                    percent(value),
-                    interval,
-                    for_markdown(marks),
-                ]
-                lines.append(f"| {' | '.join(cells)} |")
+            lines += [f"| {' | '.join(row)} |" for row in rows]
     return "\n".join(lines) + "\n"
+
+
+def _cells(place: Place, ks: Sequence[int]) -> Iterator[str]:
+    run = place.standing
+    yield from (place.rank, run.entry.name)
+    for k in ks:
+        if score := place.score.pass_at_k.get(k):
+            yield from (percent(score[0]), " to ".join(map(percent, score[1])))
+        else:
+            yield from ("", "")
+    yield f"{run.entry.size:g}B" if run.entry.size else ""
+    yield from (run.samples_per_task, ", ".join(run.marks), _failures(place))
+
+
+def _failures(place: Place) -> str:
+    return ", ".join(f"{count} {kind}" for kind, count in place.score.failures.items())
 
 
 def as_csv(boards: Sequence[Board]) -> str:
@@ -47,7 +67,7 @@ def as_csv(boards: Sequence[Board]) -> str:
                     row = [board.dataset, suite, *(place.ranks or ("", "")), run.entry.name, k]
                     row += [round(number, 6) for number in (value, *interval)]
                     row += [len(run.tasks), run.samples, ", ".join(run.marks), run.entry.link]
-                    rows.append(row)
+                    rows.append([*row, run.entry.size, _failures(place)])
     return csv_text(rows)
 
 

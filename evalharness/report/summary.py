@@ -141,7 +141,7 @@ def _notes(run: Standing) -> Iterator[str]:
     elif not run.is_ranked:
         yield "Its tasks or tests differ from those of the rest of its column."
     if run.cheatable_tasks:
-        yield f"Can be cheated: the tests of {run.cheatable_tasks} tasks share the program's process."
+        yield f"Can be cheated: in {run.cheatable_tasks} tasks, tests share the program's process."
     if run.departures:
         yield f"Departs from the official settings: {'; '.join(run.departures)}."
     if run.cautions:

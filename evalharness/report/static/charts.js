@@ -1,18 +1,3 @@
-function scorePlot(rows) {
-  const line = (row) => {
-    const [value, low, high] = row.scores[1];
-    const track = html(
-      "span",
-      { class: `track${row.rank ? "" : " unranked"}`, title: `${value} (${low} to ${high})` },
-      html("i", { class: "whisker", style: `left:${low}%;width:${high - low}%` }),
-      html("i", { class: "dot", style: `left:${value}%` }),
-    );
-    return [nameLabel(row.run), track];
-  };
-  const note = "pass@1 in percent, with its 95% interval. Grey runs are not ranked.";
-  return section("scores", "Scores", note, html("div", { class: "bars" }, rows.map(line), axis()));
-}
-
 function failureBars(rows, knownKinds) {
   const seen = new Set(rows.flatMap((row) => row.failures.map(([kind]) => kind)));
   const kinds = [...new Set([...knownKinds, ...seen])];
@@ -22,26 +7,24 @@ function failureBars(rows, knownKinds) {
   const colour = (kind) =>
     hue(later.includes(kind) ? (free[later.indexOf(kind)] ?? 9) : kinds.indexOf(kind));
   const line = ({ run, failures }) => {
-    const part = ([kind, count]) =>
-      html("i", {
-        style: `width:${(100 * count) / run.samples}%;background:${colour(kind)}`,
-        title: `${kind}: ${count} of ${run.samples}`,
-      });
-    const ordered = [...failures].sort(([a], [b]) => kinds.indexOf(a) - kinds.indexOf(b));
-    return [nameLabel(run), html("span", { class: "track stack" }, ordered.map(part))];
+    const part = ([kind, count]) => html("i", { style: `width:${(100 * count) / run.samples}%;background:${colour(kind)}` });
+    const counts = failures.map(([kind, count]) => [`${count} ${kind}`, colour(kind)]);
+    return [
+      failuresLink(run),
+      html(
+        "div",
+        {},
+        html("span", { class: "track stack" }, failures.map(part)),
+        counts.length ? legend(counts) : html("div", { class: "legend" }, "None fails."),
+      ),
+    ];
   };
   return section(
-    "failures",
+    "causes",
     "Why they fail",
-    "Percent of all samples, by their first failure.",
-    html("div", { class: "bars" }, rows.map(line), axis()),
-    legend(kinds.filter((kind) => seen.has(kind)).map((kind) => [kind, colour(kind)])),
+    "Samples by their first failure. The full width is all of a run's samples. Choose a name to list its failures.",
+    html("div", { class: "bars" }, rows.map(line)),
   );
-}
-
-function axis() {
-  const ticks = [0, 25, 50, 75, 100].map((at) => html("span", { style: `left:${at}%` }, String(at)));
-  return [html("span"), html("span", { class: "axis" }, ticks)];
 }
 
 function checkpointPlot(rows) {
@@ -55,7 +38,7 @@ function checkpointPlot(rows) {
   const steps = [...new Set(all.map((row) => row.run.step))].sort((a, b) => a - b);
   const low = Math.floor(Math.min(...all.map((row) => row.scores[1][1])) / 10) * 10;
   const high = Math.ceil(Math.max(...all.map((row) => row.scores[1][2])) / 10) * 10;
-  const [width, height] = [Math.min(1000, innerWidth - 64), 260];
+  const [width, height] = [Math.min(1000, innerWidth - 50), 260];
   const x = (step) => 56 + ((width - 84) * (step - steps[0])) / (steps.at(-1) - steps[0] || 1);
   const y = (score) => height - 28 - ((height - 40) * (score - low)) / (high - low || 1);
 
@@ -67,7 +50,7 @@ function checkpointPlot(rows) {
     const at = (row, part) => [x(row.run.step) + aside, y(row.scores[1][part])];
     const marks = (row) => [
       svg("path", { d: `M${at(row, 1)}L${at(row, 2)}` }),
-      svg("circle", { cx: at(row, 0)[0], cy: at(row, 0)[1], r: 4 }, svg("title", {}, `${row.run.name}: ${row.scores[1][0]}`)),
+      svg("circle", { cx: at(row, 0)[0], cy: at(row, 0)[1], r: 4 }),
     ];
     const line = svg("polyline", { points: points.map((row) => at(row, 0)).join(" ") });
     return svg("g", { style: `color:${hue(number)}` }, line, points.map(marks));

@@ -26,8 +26,15 @@ function legend(items) {
   return html("div", { class: "legend" }, items.map(key));
 }
 
-function nameLabel(run) {
-  return html("span", { class: "label", title: run.name }, run.name);
+// `options` holds pairs of a value and its text. The id lets the focus come back after a redraw.
+function chooser(id, label, options, chosen, choose) {
+  const option = ([value, text]) => html("option", { selected: value === chosen }, text);
+  const onchange = (event) => choose(options[event.target.selectedIndex][0]);
+  return html("span", { class: "chooser" }, html("label", { for: id }, label), html("select", { id, onchange }, options.map(option)));
+}
+
+function plural(count, noun) {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 function hue(number) {

@@ -1,43 +1,39 @@
-const CELL_HEIGHT = 20;
-const SHADES = ["no sample passes", "a few do", "about half", "most", "all"];
+const CELL_SIZE = 26;
+const SHADES = ["no sample passes", "a few do", "about half", "most", "all pass"];
 
-function taskGrid(board, rows, suite) {
-  const ease = board.tasks.map((_, task) => rows.reduce((sum, row) => sum + (Number(row.cells[task]) || 0), 0));
-  const order = board.tasks.map((_, task) => task).sort((a, b) => ease[b] - ease[a]);
-  const status = html("p", { class: "note status" }, "\u00a0");
-  const open = (row, task) => showSamples(board, row.run, task, suite);
+function taskGrid({ board, rows }) {
+  const ease = board.tasks.map((_, task) => {
+    const shades = rows.map((row) => row.cells[task]).filter((shade) => shade !== "-");
+    return shades.reduce((sum, shade) => sum + Number(shade), 0) / shades.length;
+  });
+  const order = [...board.tasks.keys()].filter((task) => ease[task] >= 0).sort((a, b) => ease[a] - ease[b]);
+  const prefix = board.tasks[0].match(/^.*\//)?.[0] ?? "";
+  const shared = board.tasks.every((task) => task.startsWith(prefix)) ? prefix.length : 0;
+  const heads = order.map((task) => html("span", {}, board.tasks[task].slice(shared)));
 
   const line = (row) => {
-    const taskAt = (event) => {
-      const box = event.currentTarget.getBoundingClientRect();
-      const place = Math.floor(((event.clientX - box.left) / box.width) * order.length);
-      return order[Math.max(0, Math.min(order.length - 1, place))];
-    };
     // One path for each shade, since an element for each cell would make the page slow.
     const paths = SHADES.map((_, shade) => {
-      const cells = order.map((task, place) => (row.cells[task] === String(shade) ? `M${place}.07 0h.86v1h-.86z` : ""));
+      const cells = order.map((task, place) => (row.cells[task] === String(shade) ? `M${place}.04 .04h.92v.92h-.92z` : ""));
       return svg("path", { d: cells.join(""), fill: `var(--shade-${shade})` });
     });
-    const strip = {
-      viewBox: `0 0 ${order.length} 1`,
-      preserveAspectRatio: "none",
-      style: `min-width:${order.length * 5}px;height:${CELL_HEIGHT}px`,
-      onclick: (event) => open(row, taskAt(event)),
-      onpointermove: (event) => (status.textContent = `${board.tasks[taskAt(event)]}, ${row.run.name}`),
+    const onclick = (event) => {
+      const place = Math.floor((event.clientX - event.currentTarget.getBoundingClientRect().left) / CELL_SIZE);
+      go({ task: board.tasks[order[place]], of: row.run.name });
     };
-    const first = order.findLast((task) => row.cells[task] !== "-");
-    const label = html("button", { class: "label", title: row.run.name, onclick: () => open(row, first) }, row.run.name);
-    return [label, svg("svg", strip, paths)];
+    const strip = { viewBox: `0 0 ${order.length} 1`, width: order.length * CELL_SIZE, height: CELL_SIZE, onclick };
+    return [failuresLink(row.run), svg("svg", strip, paths)];
   };
   const used = SHADES.map((label, shade) => [label, `var(--shade-${shade})`]).filter((_, shade) =>
     rows.some((row) => row.cells.includes(shade)),
   );
+  const solved = ease.filter((mean) => mean === SHADES.length - 1).length;
+  const grid = html("div", { class: "grid" }, html("span", { class: "label" }), html("div", { class: "heads" }, heads), rows.map(line));
   return section(
     "tasks",
     "Task by task",
-    "The easiest tasks come first. Choose a cell to see its program, the raw answer and the failing input.",
-    html("div", { class: "scroller" }, html("div", { class: "grid" }, rows.map(line))),
+    `The hardest tasks come first, and the ${solved} of ${order.length} that no run here fails come last. Scroll sideways for more, and choose a cell to open it.`,
+    html("div", { class: "scroller", style: `--cell:${CELL_SIZE}px`, tabindex: 0, role: "group", "aria-label": "Tasks by models" }, grid),
     legend(used),
-    status,
   );
 }

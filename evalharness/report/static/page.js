@@ -1,31 +1,75 @@
 const DATA = JSON.parse(document.getElementById("data").textContent);
-const VIEWS = DATA.boards.flatMap((board) => board.tables.map((table) => ({ board, table })));
+const TABLES = DATA.boards.flatMap((board) =>
+  board.tables.map((table) => ({ board, table: { ...table, rows: table.rows.map((row) => ({ ...row, run: board.runs[row.run] })) } })),
+);
 const filter = document.getElementById("filter");
+const dialog = document.querySelector("dialog");
+const slots = Array.from({ length: 6 }, () => document.querySelector("main").appendChild(html("div")));
 
-function render() {
-  const link = (view) => `#${encodeURIComponent(view.table.title.toWellFormed?.() ?? view.table.title)}`;
-  const chosen = VIEWS.find((view) => link(view) === location.hash) ?? VIEWS[0];
-  const tab = (view) => html("a", { href: link(view), "aria-current": view === chosen && "page" }, view.table.title);
-  document.getElementById("tabs").replaceChildren(...VIEWS.map(tab));
-
-  const { board, table } = chosen;
-  const rows = table.rows
-    .map((row) => ({ ...row, run: board.runs[row.run] }))
-    .filter((row) => row.run.name.toLowerCase().includes(filter.value.trim().toLowerCase()));
-  const sections = rows.length
-    ? [
-        scoreTable(rows, board.tasks.length),
-        html("div", { class: "pair" }, scorePlot(rows), failureBars(rows, DATA.kinds)),
-        checkpointPlot(rows),
-        taskGrid(board, rows, table.suite),
-      ]
-    : [html("section", {}, "No model has such a name.")];
-  document.querySelector("main").replaceChildren(...sections.filter(Boolean));
+// Only what has changed is drawn again, so the rest keeps its scrolling, its open lists and the focus.
+function redraw(node, inputs, draw) {
+  const key = JSON.stringify(inputs);
+  if (node.drawnFor === key) return;
+  node.drawnFor = key;
+  node.replaceChildren();
+  fill(node, {}, [draw()]);
 }
 
-addEventListener("hashchange", render);
-filter.addEventListener("input", render);
-document.querySelector("dialog").addEventListener("click", (event) => {
-  if (event.target === event.currentTarget) event.target.close();
-});
+function render() {
+  const view = currentView();
+  const focused = document.activeElement?.id;
+  const chosen = TABLES.find(({ table }) => isNamed(table.title, view.benchmark)) ?? (DATA.summary ? null : TABLES[0]);
+  const title = chosen?.table.title;
+  if (filter.value !== (view.filter ?? "")) filter.value = view.filter ?? "";
+
+  redraw(document.getElementById("tabs"), [title], () => tabs(title));
+  const parts = chosen ? boardParts(chosen, view) : summaryParts(view);
+  slots.forEach((slot, number) => {
+    const [inputs, draw] = parts[number] ?? [null, () => null];
+    redraw(slot, [title, inputs], draw);
+  });
+
+  const isOpen = Boolean(chosen && view.task);
+  redraw(dialog, isOpen && [title, view.task, view.of, view.a, view.b], () => isOpen && taskView(chosen, view));
+  if (isOpen && !dialog.open) dialog.showModal();
+  else if (!isOpen && dialog.open) dialog.close();
+  else if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+}
+
+function tabs(chosen) {
+  const tab = (benchmark, number) =>
+    viewLink({ benchmark, kind: null }, { id: `tab-${number}`, "aria-current": benchmark === chosen && "page" }, benchmark ?? "Summary");
+  return [...(DATA.summary ? [undefined] : []), ...TABLES.map(({ table }) => table.title)].map(tab);
+}
+
+function matches(name, view) {
+  return name.toLowerCase().includes((view.filter ?? "").trim().toLowerCase());
+}
+
+const NO_MATCH = [[["no match"], () => html("section", {}, "No model has such a name.")]];
+
+// Each part is what it depends on, and how it is drawn.
+function summaryParts(view) {
+  const rows = DATA.summary.rows.filter((row) => matches(row.name, view));
+  return rows.length ? [[[view.filter, view.sort], () => summaryTable(DATA.summary, rows, view.sort)]] : NO_MATCH;
+}
+
+function boardParts(chosen, view) {
+  const rows = chosen.table.rows.filter((row) => matches(row.run.name, view));
+  const shown = { ...chosen, rows };
+  if (!rows.length) return NO_MATCH;
+  return [
+    [[view.filter, view.sort], () => ranking(shown, view.sort)],
+    [[view.filter], () => checkpointPlot(rows)],
+    [[view.a, view.b], () => comparison(shown, view)],
+    [[view.filter], () => failureBars(rows, DATA.kinds)],
+    [[view.filter, view.run, view.kind], () => failureList(shown, view)],
+    [[view.filter], () => taskGrid(shown)],
+  ];
+}
+
+addEventListener("popstate", render);
+filter.addEventListener("input", () => amend({ filter: filter.value }));
+dialog.addEventListener("click", (event) => event.target === dialog && closeTask());
+dialog.addEventListener("close", () => currentView().task && !dialog.open && closeTask()); // by Escape
 render();

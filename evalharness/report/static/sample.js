@@ -1,66 +1,96 @@
-const detailFiles = new Map();
+const FOLDED_LINES = 24;
+const FOLDED_CHARACTERS = 1200;
+const LONG_PROGRAM = 8000; // characters
 
-function receiveDetails(tasks) {
-  document.currentScript.tasks = tasks;
-}
-
-function loadDetails(file) {
-  if (!detailFiles.has(file)) {
-    const load = (resolve, onerror) =>
-      document.head.append(html("script", { src: `data/${file}`, onload: (e) => resolve(e.target.tasks), onerror }));
-    detailFiles.set(file, new Promise(load));
+// One run's samples for a task, or those of the two runs that are compared, side by side.
+function taskView({ board, table }, view) {
+  const task = board.tasks.findIndex((id) => isNamed(id, view.task));
+  const runs = (view.of ? [view.of] : [view.a, view.b]).map((name) => rowNamed(table.rows, name)?.run);
+  const close = html("button", { class: "button", id: "close", onclick: closeTask }, "Close");
+  if (task < 0 || runs.includes(undefined)) {
+    return html("div", { class: "bar" }, html("h2", {}, "This site has no such task or run."), close);
   }
-  return detailFiles.get(file);
-}
-
-async function showSamples(board, run, task, suite) {
-  const dialog = document.querySelector("dialog");
-  const choose = (label, names, chosen, onchange) =>
-    html("select", { "aria-label": label, onchange }, names.map((name, n) => html("option", { selected: n === chosen }, name)));
-  const reopen = (label, newRun, newTask) => {
-    showSamples(board, newRun, newTask, suite);
-    dialog.querySelector(`[aria-label=${label}]`).focus();
+  const problem = async () => {
+    const owner = [...runs, ...board.runs].find((run) => run.problemFiles.some(([, spans]) => spans.some(([a, b]) => a <= task && task <= b)));
+    if (!owner) return html("p", { class: "note" }, "The problem is not stored with these results.");
+    return part(runs.includes(owner) ? "Problem" : `Problem, as stored with ${owner.name}`, await loadForTask(owner.problemFiles, task));
   };
-  const body = html("div", { class: "samples" }, "Loading…");
-  const bar = html(
-    "form",
-    { method: "dialog" },
-    choose("Model", board.runs.map((each) => each.name), board.runs.indexOf(run), (event) =>
-      reopen("Model", board.runs[event.target.selectedIndex], task),
+  const side = (run, number) =>
+    html(
+      "div",
+      { class: "side" },
+      html("h2", {}, runs.length > 1 && `${"AB"[number]}: `, run.name),
+      loaded(async () => samplesView(await loadForTask(run.sampleFiles, task), table.suite)),
+    );
+  const choosers = [
+    chooser("open-task", "Task", board.tasks.map((id) => [id, id]), board.tasks[task], (id) => amend({ task: id })),
+    view.of && chooser("open-run", "Model", runOptions(table.rows), runs[0].name, (name) => amend({ of: name })),
+  ];
+  return [
+    html("div", { class: "bar" }, html("h2", {}, board.tasks[task]), close),
+    html(
+      "div",
+      { class: "samples" },
+      html("div", { class: "choosers" }, choosers),
+      html("div", { id: "problem" }, loaded(problem)),
+      html("div", { class: runs.length > 1 && "pair" }, runs.map(side)),
     ),
-    choose("Task", board.tasks, task, (event) => reopen("Task", run, event.target.selectedIndex)),
-    html("button", {}, "Close"),
-  );
-  dialog.replaceChildren(bar, body);
-  if (!dialog.open) dialog.showModal();
+  ];
+}
 
-  const [file, tasks] = run.details.find(([, tasks]) => tasks.includes(task)) ?? [];
-  if (!file) return body.replaceChildren("This run has no sample for this task.");
-  try {
-    const samples = (await loadDetails(file))[tasks.indexOf(task)];
-    const failed = samples.map((sample) => ["base", suite].includes(sample.failedSuite));
-    const shown = Math.max(0, failed.indexOf(true));
-    body.replaceChildren(...samples.map((sample, n) => sampleView(sample, n, failed[n], n === shown)));
-  } catch {
-    body.replaceChildren(`Cannot load data/${file}, which belongs beside this page.`);
-  }
+function samplesView(samples, suite) {
+  if (!samples) return html("p", {}, "This run has no sample for this task.");
+  const failed = samples.map((sample) => ["base", suite].includes(sample.failedSuite));
+  const shown = Math.max(0, failed.indexOf(true));
+  return samples.map((sample, n) => sampleView(sample, n, failed[n], n === shown));
 }
 
 function sampleView(sample, number, failed, open) {
-  const part = (title, ...content) => [html("h3", {}, title), html("pre", {}, content)];
-  const lines = sample.program
-    .trimEnd()
-    .split(/\r\n|\r|\n/)
-    .map((text, n) => html("span", { class: failed && n + 1 === sample.line ? "line blamed" : "line" }, `${text}\n`));
+  const note = (text) => html("p", { class: "note" }, text);
+  const ending = `${sample.timedOut ? "runs out of time in" : "fails"} the ${sample.failedSuite === "base" ? "base" : "extra"} tests`;
+  const verdict = html("b", { class: failed ? "failed" : "passed" }, failed ? ending : "passes");
   return html(
     "details",
     { open },
-    html("summary", {}, `Sample ${number} `, html("b", { class: failed ? "failed" : "passed" }, failed ? `fails the ${sample.failedSuite} tests` : "passes")),
-    failed && part("Reason", sample.reason),
-    failed && sample.input && part("Failing input", sample.input),
-    part("Program", lines),
+    html("summary", {}, `Sample ${number} `, verdict, sample.isCutOff && [" ", html("span", { class: "mark" }, "cut off")]),
+    sample.isNearTimeLimit && note("It used over half of a time limit, so a busier machine may judge it otherwise."),
+    failed && [
+      sample.kind ? part("Reason", [sample.kind, sample.message].filter(Boolean).join(": ")) : note(NO_REASONS),
+      sample.call && part("Call", sample.call),
+      "actual" in sample && part("Returned", sample.actual),
+      "expected" in sample && part("Expected", sample.expected),
+      "input" in sample && part("Failing input, as stored (tuples and sets appear as lists)", sample.input),
+    ],
+    sample.program.trim()
+      ? part(sample.isDiff ? "Changes" : "Program", sample.program, programLines(sample, failed), sample.program.length < LONG_PROGRAM)
+      : note(sample.isDiff ? "The answer changes no file." : "The program is empty."),
+    sample.files?.map(([path, text]) => part(`File ${path}`, text)),
     sample.reasoning && part("Reasoning", sample.reasoning),
-    "answer" in sample ? part("Raw answer", sample.answer) : html("p", { class: "note" }, "No raw answer was stored."),
-    sample.transcript && part("Conversation", sample.transcript),
+    "answer" in sample ? part("Raw answer", sample.answer) : note("No raw answer was stored."),
+    sample.messages?.map(([role, text], n) => part(`Message ${n + 1}, from the ${role}`, text)),
   );
+}
+
+function programLines(sample, failed) {
+  const kind = (text, n) => {
+    if (sample.isDiff) return `change ${{ "+": "passed", "-": "failed" }[text[0]] ?? ""}`;
+    return failed && n + 1 === sample.line ? "line blamed" : "line";
+  };
+  return sample.program.trimEnd().split(/\r\n|\r|\n/).map((text, n) => html("span", { class: kind(text, n) }, `${text}\n`));
+}
+
+function part(title, text, content = text.replace(/^\n+|\n+$/g, ""), startsOpen = false) {
+  const isLong = text.length > FOLDED_CHARACTERS || text.trim().split("\n").length > FOLDED_LINES;
+  const body = text.trim() ? html("pre", {}, content) : html("p", { class: "note" }, "It is empty.");
+  if (!isLong || startsOpen) return html("div", { class: "part" }, html("h3", {}, title), body);
+
+  const folded = html("pre", {}, text.slice(0, FOLDED_CHARACTERS).split("\n").slice(0, FOLDED_LINES).join("\n"), "…");
+  const label = `Show all ${plural(text.length, "character")}`;
+  const onclick = ({ target }) => {
+    const opens = folded.isConnected;
+    (opens ? folded : body).replaceWith(opens ? body : folded);
+    target.textContent = opens ? "Show less" : label;
+    target.setAttribute("aria-expanded", opens);
+  };
+  return html("div", { class: "part" }, html("h3", {}, title), folded, html("button", { class: "button", "aria-expanded": "false", onclick }, label));
 }

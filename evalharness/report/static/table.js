@@ -1,64 +1,48 @@
-function scoreTable(rows, taskCount) {
-  const ks = [...new Set(rows.flatMap((row) => Object.keys(row.scores)))].sort((a, b) => a - b);
-  const has = (test) => rows.some((row) => test(row.run));
-  const columns = [
-    { title: "Rank", kind: "rank", key: (row) => rows.indexOf(row), cell: rankCell },
-    { title: "Model", kind: "model", key: (row) => row.run.name, cell: modelCell },
-    ...ks.map((k) => ({
-      title: `pass@${k}`,
-      kind: k === "1" ? "number" : "number wide",
-      bestIsHighest: true,
-      key: (row) => Number(row.scores[k]?.[0] ?? -1),
-      cell: (row) => scoreCell(row.scores[k]),
-    })),
-    has((run) => run.size) && {
-      title: "Size",
-      kind: "number wide",
-      key: (row) => row.run.size ?? Number.MAX_VALUE,
-      cell: (row) => row.run.size && `${row.run.size}B`,
-    },
-    {
-      title: "Samples per task",
-      kind: "number wide",
-      key: (row) => parseInt(row.run.perTask),
-      cell: (row) => row.run.perTask,
-    },
-  ].filter(Boolean);
-  const body = html("tbody");
-  const heads = columns.map((column, number) =>
-    html("th", { class: column.kind, scope: "col" }, html("button", { onclick: () => sortBy(number) }, column.title)),
-  );
+// A column has an id, a title, a kind (its class), and functions of a row: its key to sort by, its
+// cell, and its fields in the download. `sort` is a column's id, after a minus if it descends.
+function sortableTable(columns, rows, sort, fileName) {
+  const sorter = columns.find((column) => column.key && [column.id, `-${column.id}`].includes(sort));
+  const descends = sorter && sort !== sorter.id;
+  const order = (a, b) => {
+    if (a === undefined || b === undefined) return (a === undefined) - (b === undefined); // blanks go last
+    return (descends ? -1 : 1) * (typeof a === "string" ? a.localeCompare(b, "en", { numeric: true }) : a - b);
+  };
+  const sorted = sorter ? [...rows].sort((a, b) => order(sorter.key(a), sorter.key(b))) : rows;
 
-  function sortBy(number) {
-    const { key, bestIsHighest } = columns[number];
-    const before = heads[number].getAttribute("aria-sort");
-    const descends = before ? before === "ascending" : bestIsHighest;
-    heads.forEach((head) => head.removeAttribute("aria-sort"));
-    heads[number].setAttribute("aria-sort", descends ? "descending" : "ascending");
-    const compare = (a, b) => (typeof a === "string" ? a.localeCompare(b, "en", { numeric: true }) : a - b);
-    const sorted = [...rows].sort((a, b) => (descends ? -1 : 1) * compare(key(a), key(b)));
-    const line = (row) => html("tr", {}, columns.map((c) => html("td", { class: c.kind }, c.cell(row))));
-    body.replaceChildren(...sorted.map(line));
-  }
-
-  sortBy(0);
-  return section(
-    "ranking",
-    "Ranking",
-    `Over ${taskCount} tasks. A range of ranks is a tie: a paired test cannot tell those models apart (p < 0.05).`,
-    html("table", {}, html("thead", {}, html("tr", {}, heads)), body),
-  );
+  const head = (column, number) => {
+    const next = (column === sorter ? !descends : column.bestIsHighest) ? `-${column.id}` : column.id;
+    return html(
+      "th",
+      { class: column.kind, scope: "col", "aria-sort": column === sorter && (descends ? "descending" : "ascending") },
+      column.key && html("button", { id: `sort-${number}`, onclick: () => amend({ sort: next }) }, column.title),
+    );
+  };
+  const line = (row) => html("tr", {}, columns.map((c) => html("td", { class: c.kind, "data-title": c.title }, c.cell(row))));
+  const fields = (row) => columns.flatMap((column) => column.fields?.(row) ?? []);
+  return [
+    html("div", { class: "scroller" }, html("table", {}, html("thead", {}, html("tr", {}, columns.map(head))), html("tbody", {}, sorted.map(line)))),
+    html("button", { class: "button download", onclick: () => downloadCsv(fileName, sorted.map(fields)) }, "Download this table"),
+  ];
 }
 
-function rankCell(row) {
-  return row.rank ? row.rank.replace("-", "–") : html("span", { title: "Not comparable, so not ranked" }, "—");
+// Each row holds pairs of a heading and a value.
+function downloadCsv(name, rows) {
+  // A spreadsheet takes such a text for a formula, unless an apostrophe comes first.
+  const quoted = (value) => `"${String(value ?? "").replace(/^(?=\s*[=+\-@]|[\t\r\n])/, "'").replaceAll('"', '""')}"`;
+  const lines = [rows[0].map(([heading]) => heading), ...rows.map((row) => row.map(([, value]) => value))];
+  const text = lines.map((line) => `${line.map(quoted).join(",")}\r\n`).join("");
+  html("a", { href: URL.createObjectURL(new Blob([text], { type: "text/csv" })), download: `${name}.csv` }).click();
 }
 
-function modelCell({ run }) {
-  const name = run.link ? html("a", { href: run.link, rel: "noreferrer" }, run.name) : run.name;
-  return [html("span", { class: "name" }, name), run.marks.map((mark) => html("span", { class: "mark" }, mark))];
-}
-
-function scoreCell(score) {
-  return score && [html("b", {}, score[0]), html("span", { class: "interval" }, `${score[1]}–${score[2]}`)];
+function scoreColumn(title, scoreOf) {
+  const cell = (score) => score && [html("b", {}, score[0]), " ", html("span", { class: "interval" }, `${score[1]}–${score[2]}`)];
+  return {
+    id: title,
+    title,
+    kind: "number score",
+    bestIsHighest: true,
+    key: (row) => scoreOf(row) && Number(scoreOf(row)[0]),
+    cell: (row) => cell(scoreOf(row)),
+    fields: (row) => ["", " low", " high"].map((ending, part) => [title + ending, scoreOf(row)?.[part]]),
+  };
 }
