@@ -32,10 +32,6 @@ class LoadedDecoder(TransformersDecoder):
         self.tokenizer = Tokenizer.of(deepcopy(tokenizer), self._model.config.to_dict())
         self._modes = {module: module.training for module in self._model.modules()}
 
-    @classmethod
-    def identify(cls, settings: ModelSettings) -> dict[str, Any]:
-        return {}
-
     def generate(self, requests: Sequence[Request]) -> Iterator[Answer]:
         for module in self._modes:  # which switches off dropout and gradient checkpointing
             module.training = False

@@ -66,6 +66,7 @@ def generate_samples(
         else:
             made = _decoder_for(model, tokenizer, settings.model, given)
             decoder = stack.enter_context(closing(made))
+            decoder.may_drop = settings.may_drop
         if getattr(decoder, "takes", None) not in ("text", "messages", "either"):
             raise InputError(f'{kind.__name__}.takes must be "text", "messages" or "either".')
         job = Job(benchmark, replace(settings, backend=type(decoder).__name__), decoder)

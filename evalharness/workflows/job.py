@@ -220,7 +220,7 @@ class Job:
             "dataset": self.benchmark.name,
             "task_prompts": _digest(ascii(prompts)),
             "model": model.model,
-            **self.decoder_class.identify(model),
+            **({} if self._given else self.decoder_class.identify(model)),
             **chosen,
             **dict.fromkeys(chosen.keys() & self.dropped),
             # These are recorded as they turned out, not as they were given.
