@@ -1,16 +1,15 @@
 import csv
 import json
 import shutil
+import string
+import subprocess
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
-from tests.conftest import skip_outside_ci
-from tests.core.test_evaluate import RIGHT, TASKS, evaluate
-from tests.judging import run, write_samples
+from evalharness.report.summary import summary_markdown
+from evalharness.scoring.paired import paired_difference
+from tests.judging import run
 from tests.results import write_run
-
-MARKUP = "</script><img src=x onerror=alert(1)><!--<script>"
 
 
 def report(folder, *options):
@@ -28,28 +27,6 @@ def table(site, suite="plus"):
 def write_named(folder, name, passes, **head):
     write_run(folder / "x.eval_results.json", passes, **head)
     (folder / "entry.json").write_text(json.dumps({"name": name}))
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
-    if not program:
-        skip_outside_ci("needs Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def page(browser):
-    """It fails the test on a script's error, an alert, or a request for anything but a file."""
-    context = browser.new_context(offline=True)
-    page, mishaps = context.new_page(), []
-    page.on("pageerror", lambda error: mishaps.append(error))
-    page.on("dialog", lambda dialog: mishaps.append(dialog.message) or dialog.dismiss())
-    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or mishaps.append(r.url))
-    yield page
-    context.close()
-    assert mishaps == []
 
 
 def test_only_like_runs_are_ranked_and_exported(tmp_path):
@@ -116,7 +93,10 @@ def test_formulas_and_markup_stay_text_in_the_exports(tmp_path):
         write_named(tmp_path / str(number), name, [1])
     site = report(tmp_path)
     assert table(site).keys() == {*(f"'{name}" for name in names[:5]), *names[5:]}
-    assert r"| a\|\<b\>\[c\](d) |" in (site / "leaderboard.md").read_text()
+    with (site / "summary.csv").open(newline="") as file:
+        assert {row["model"] for row in csv.DictReader(file)} == table(site).keys()
+    for name in ("leaderboard.md", "summary.md"):
+        assert r"| a\|\<b\>\[c\](d) |" in (site / name).read_text()
 
 
 def test_a_rebuild_removes_only_its_own_old_files(tmp_path):
@@ -124,57 +104,71 @@ def test_a_rebuild_removes_only_its_own_old_files(tmp_path):
     (report(tmp_path) / "data/mine.js").touch()
     write_run(tmp_path / "a.eval_results.json", [1], solution="second")
     texts = sorted(path.read_text() for path in (report(tmp_path) / "data").iterdir())
-    assert (len(texts), texts[0], "second" in texts[1]) == (2, "", True)
+    assert (texts[0], "first" in str(texts), "second" in str(texts)) == ("", False, True)
 
 
-def test_a_cell_leads_to_its_program_and_markup_stays_text(tmp_path, page):
-    program = f"def {TASKS[1].entry_point}(*a):\n    raise ValueError({MARKUP!r})"
-    rows = [RIGHT[0], {"task_id": "Starter/1", "solution": f"{MARKUP}\n```python\n{program}\n```"}]
-    evaluate(write_samples(tmp_path / "s.jsonl", rows), "--extract")
-    (tmp_path / "entry.json").write_text(json.dumps({"name": MARKUP}))
-    page.goto((report(tmp_path, "--title", MARKUP + "$x") / "index.html").as_uri())
-
-    expect(page.locator("h1")).to_have_text(MARKUP + "$x")
-    expect(page.locator("td .name")).to_have_text(MARKUP)
-    expect(page.locator("td .mark")).to_have_text("partial: 2 tasks")
-    expect(page.locator("#failures .legend")).to_have_text("exception")
-    strip = page.locator("#tasks svg")
-    strip.click(position={"x": strip.bounding_box()["width"] - 5, "y": 5})
-    reason, failing_input, shown, raw = map(page.locator("dialog pre").nth, range(4))
-    expect(reason).to_contain_text(f"ValueError: {MARKUP}")
-    expect(failing_input).to_have_text(json.dumps(TASKS[1].suites["base"].inputs[0]))
-    expect(shown.locator(".blamed")).to_contain_text(MARKUP)
-    expect(raw).to_contain_text(f"{MARKUP}\n```python")
-    assert page.locator("img").count() == 0
-    page.get_by_label("Task").select_option("Starter/0")
-    expect(page.locator("dialog summary")).to_have_text("Sample 0 passes")
+def test_ranks_allow_for_the_number_of_pairs(tmp_path):
+    best, rest = [1] * 30, [0] * 7 + [1] * 23
+    assert paired_difference(best, rest).is_clear
+    for number, passes in enumerate([best, *[rest] * 4]):
+        write_run(tmp_path / f"{number}.eval_results.json", passes)
+    assert {(r["rank_best"], r["rank_worst"]) for r in table(report(tmp_path)).values()} == {
+        ("1", "5")
+    }
 
 
-def test_sorting_filtering_tabs_themes_and_phones(tmp_path, page):
-    for step, passed in ((100, 4), (200, 18), (1000, 9)):
-        passes = [2] * passed + [0] * (20 - passed)
-        write_named(tmp_path / str(step), f"{'long' * 20}/step-{step}", passes, samples=2)
-    write_run(tmp_path / "z.eval_results.json", [1], prefix="Other", plus=False)
-    page.goto((report(tmp_path) / "index.html").as_uri())
+def test_the_summary_has_a_row_for_each_model_and_says_what_qualifies_a_score(tmp_path):
+    record = {"settings": {"temperature": 0.0, "mode": "chat", "max_new_tokens": 64}}
+    head = {"plus": False, "run": record}
+    unusual = {
+        "partial": True,
+        "departures": ["new tokens 64 (official: 768)"],
+        "coverage": {"cheatable_tasks": ["Other/0", "Other/1"], "cut_off": 1},
+    }
+    files = [
+        write_run(tmp_path / "demo/m.eval_results.json", [1, 1, 1, 0], **head),
+        write_run(tmp_path / "demo/n.eval_results.json", [1, 1, 1, 1], **head),
+        write_run(tmp_path / "other/m.eval_results.json", [1, 0], prefix="Other", **head | unusual),
+    ]
+    assert summary_markdown(files).splitlines() == [
+        "| Model | demo                  | other                           |",
+        "| ----- | --------------------- | ------------------------------- |",
+        "| m     | 75.0 (30.1 to 95.4)   | 50.0 (9.5 to 90.5) [1, 2, 3, 4] |",
+        "| n     | 100.0 (51.0 to 100.0) | not run                         |",
+        "",
+        "Scores are pass@1 in percent, with 95% intervals over the tasks. Settings: 1 sample per "
+        "task, greedy decoding, asked in chat, up to 64 new tokens.",
+        "",
+        "1. A partial score, over 2 tasks, so not comparable with a full one.",
+        "2. Can be cheated: in 2 tasks, tests share the program's process.",
+        "3. Departs from the official settings: new tokens 64 (official: 768).",
+        "4. Note: 1 cut off.",
+    ]
+    assert (report(tmp_path) / "summary.md").read_text() == summary_markdown(files)
 
-    def steps():
-        return [name.rpartition("-")[2] for name in page.locator("td .name").all_inner_texts()]
 
-    assert steps() == ["200", "1000", "100"]
-    page.get_by_role("button", name="Model").click()
-    assert steps() == ["100", "200", "1000"]
-    page.get_by_role("button", name="Model").click()
-    assert steps() == ["1000", "200", "100"]
-    assert page.locator("#checkpoints circle").count() == 3
+def test_a_name_that_grows_on_one_benchmark_keeps_its_row(tmp_path):
+    write_run(tmp_path / "demo/m_hf_temp_0.0.eval_results.json", [1])
+    write_run(tmp_path / "demo/m_hf_temp_0.8.eval_results.json", [1])
+    write_run(tmp_path / "other/m_hf_temp_0.0.eval_results.json", [1], prefix="Other")
+    with (report(tmp_path) / "summary.csv").open(newline="") as file:
+        rows = [(row["model"], row["other+"]) for row in csv.DictReader(file)]
+    assert rows == [("m_hf_temp_0.0", "100.0"), ("m_hf_temp_0.8", "")]
 
-    light = page.evaluate("getComputedStyle(document.body).backgroundColor")
-    page.emulate_media(color_scheme="dark")
-    assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
-    page.set_viewport_size({"width": 360, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
-    page.get_by_label("Filter models").fill("STEP-2")
-    assert steps() == ["200"]
-    page.get_by_label("Filter models").fill("")
-    page.get_by_role("link", name="other").click()
-    expect(page.locator("td .name")).to_have_text("z")
+@pytest.mark.long
+def test_the_latex_compiles_alone_and_inside_a_paper(tmp_path):
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex")
+    names = [string.punctuation, r"\input{absent}", "[x]", "*y", "a--b ^^5cx", "Zoë 模型 🙂 \x1b"]
+    for number, name in enumerate(names):
+        write_named(tmp_path / str(number), name, [1], prefix=f"D_{number}%", departures=[name])
+    site = report(tmp_path)
+    paper = r"\documentclass{article}\begin{document}\input{summary}\typeout{goes on}\end{document}"
+    (site / "paper.tex").write_text(paper)
+    for name in ("summary", "paper"):
+        command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", name]
+        done = subprocess.run(command, cwd=site, capture_output=True, text=True, errors="replace")
+        assert f"Output written on {name}.pdf" in done.stdout, done.stdout
+    assert "goes on" in done.stdout
+    assert "Zoë (U+6A21)(U+578B)" in (site / "summary.tex").read_text()

@@ -31,6 +31,7 @@ async function changes(table, a, b) {
     return html("div", { id }, html("h3", {}, `${title} ${plural(tasks.length, "task")}`), groups.sort((x, y) => y[1].length - x[1].length).map(group));
   };
   return [
+    html("p", {}, "A is ", html("b", {}, a.run.name), ", and B is ", html("b", {}, b.run.name), "."),
     html("p", { class: "verdict" }, pairVerdict(pairs, table.rows.indexOf(a), table.rows.indexOf(b), common.length)),
     html("div", { class: "pair" }, side("won", "B wins", after, before), side("lost", "B loses", before, after)),
   ];

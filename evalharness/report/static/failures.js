@@ -19,7 +19,7 @@ function failureList({ table, rows }, view) {
     const shown = failed.filter(([, outcome]) => !kind || outcome.kinds.includes(kind));
     const item = ([task, outcome]) => taskItem({ task, of: run.name }, passCount(outcome), outcome.reason);
     return [
-      html("h3", {}, failed.length ? `Failures in ${plural(shown.length, "task")}` : "No sample fails."),
+      html("h3", {}, `${run.name} has failures in ${plural(shown.length, "task")}`),
       kinds.includes(UNSTATED) && html("p", { class: "note" }, NO_REASONS),
       shortList(shown, item),
     ];
