@@ -13,7 +13,7 @@ from evalharness.benchmark.records import BASE
 from evalharness.benchmark.task_ids import in_order
 from evalharness.failure_kinds import CUT_OFF
 from evalharness.prompting.records import Mode, PromptSettings
-from evalharness.report.details import Details, failure_kind
+from evalharness.report.details import Details, stated_kind
 from evalharness.report.names import name_runs
 from evalharness.scoring.intervals import Interval, mean_interval
 from evalharness.scoring.paired import rank_ranges
@@ -128,7 +128,7 @@ def _suite_score(run: JudgedRun, suite: str) -> SuiteScore:
     return SuiteScore(
         dict(zip(passes, by_k[1], strict=True)),
         {k: (fmean(values), mean_interval(values)) for k, values in by_k.items()},
-        dict(Counter(map(failure_kind, failed)).most_common()),
+        dict(Counter(map(stated_kind, failed)).most_common()),
     )
 
 

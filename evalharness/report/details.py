@@ -14,7 +14,7 @@ from evalharness.errors import InputError
 from evalharness.report.data_files import DataFiles, Index
 from evalharness.report.problems import problems_at_hand
 from evalharness.storage.answers import raw_path
-from evalharness.storage.judged_runs import JudgedRun, Row, failed_suite
+from evalharness.storage.judged_runs import JudgedRun, Row, failed_suite, failure_kind
 from evalharness.storage.results import results_stem
 from evalharness.storage.sample_formats import Entry, read_entries
 from evalharness.storage.spooled import Selection
@@ -62,8 +62,8 @@ class DetailsWriter:
         return Details(self._files.write(outcomes), index, self._files.write_by_task(texts))
 
 
-def failure_kind(row: Row) -> str:
-    return str(row.get("failure", {}).get("kind", UNSTATED))
+def stated_kind(row: Row) -> str:
+    return failure_kind(row) or UNSTATED
 
 
 def _outcome(rows: Sequence[Row], suite: str) -> list[object]:
@@ -71,8 +71,8 @@ def _outcome(rows: Sequence[Row], suite: str) -> list[object]:
     failed = [row for row in rows if failed_suite(row) in (BASE, suite)]
     if not failed:
         return [len(rows), len(rows)]
-    kinds = [kind for kind, _ in Counter(map(failure_kind, failed)).most_common()]
-    reason = str(next(row for row in failed if failure_kind(row) == kinds[0]).get("reason") or "")
+    kinds = [kind for kind, _ in Counter(map(stated_kind, failed)).most_common()]
+    reason = str(next(row for row in failed if stated_kind(row) == kinds[0]).get("reason") or "")
     ending = "..." * (len(reason) > LONGEST_LISTED_REASON)
     return [len(rows) - len(failed), len(rows), kinds, reason[:LONGEST_LISTED_REASON] + ending]
 

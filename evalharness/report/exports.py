@@ -35,7 +35,7 @@ def as_markdown(title: str, boards: Sequence[Board]) -> str:
             head = ["rank", "model", *(h for k in ks for h in (f"pass@{k}", "95% interval"))]
             head += ["size", "samples per task", "notes", "failed samples"]
             rule = ["---", "---", *["--:"] * (len(head) - 4), "---", "---"]
-            rows = [head, rule, *(map(for_markdown, _cells(place, ks)) for place in table)]
+            rows = [head, rule, *([*map(for_markdown, _cells(place, ks))] for place in table)]
             lines += ["", f"## {for_markdown(board.title(suite))}", ""]
             lines += [f"| {' | '.join(row)} |" for row in rows]
     return "\n".join(lines) + "\n"
