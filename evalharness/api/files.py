@@ -13,7 +13,7 @@ from evalharness.benchmark.records import Benchmark
 from evalharness.errors import InputError
 from evalharness.scoring.departures import departures
 from evalharness.storage.judged_runs import JudgedRun, Row
-from evalharness.storage.results import write_results
+from evalharness.storage.results import problem_of, write_results
 from evalharness.storage.sample_formats import FAILED_EDIT, FILES
 from evalharness.storage.samples import Sample
 from evalharness.workflows.compare import pair, pooled_difference
@@ -30,11 +30,8 @@ def save_results(benchmark: Benchmark, results: Iterable[Result], path: str | Pa
     score, run = score_results(benchmark, results), _as_run(results, path)
     if run.head.get("dataset", benchmark.name) != benchmark.name:
         raise InputError(f"These are results for {run.dataset}, and not for {benchmark.name}.")
-    if path.exists() and (stored := len(load_results(path))) > run.coverage["samples"]:
-        raise InputError(
-            f"{path} holds {stored} results, and these are only {run.coverage['samples']}. "
-            "Choose another path, or remove that file."
-        )
+    if path.exists() and (loss := _loss(JudgedRun.read(path), run)):
+        raise InputError(f"{path} holds {loss}. Choose another path, or remove that file.")
     limits = judge_settings(benchmark, run.head.get("limits", {})).rules.limits
     head = {
         **run.head,
@@ -43,6 +40,7 @@ def save_results(benchmark: Benchmark, results: Iterable[Result], path: str | Pa
         "intervals": score.intervals,
         "failures": score.failures,
         "partial": score.partial,
+        "problems": {task_id: problem_of(benchmark.tasks[task_id]) for task_id in run.tasks},
         "departures": [*departures(benchmark, run.generation, run.samples_per_task, limits)],
         "coverage": {
             **run.coverage,
@@ -57,7 +55,14 @@ def save_results(benchmark: Benchmark, results: Iterable[Result], path: str | Pa
 def load_results(path: str | Path) -> list[Result]:
     """From a results file, ours or EvalPlus's."""
     run = JudgedRun.read(as_path(path))
-    head = {**run.head, "raw_answers": run.raw_answers, "base_only": len(run.suites) == 1}
+    # A partial file of EvalPlus's says only that there are more tasks.
+    whole = run.coverage.get("benchmark_tasks") or len(run.tasks) + bool(run.head.get("partial"))
+    head = {
+        **run.head,
+        "all_tasks": whole,
+        "raw_answers": run.raw_answers,
+        "base_only": len(run.suites) == 1,
+    }
     return [
         result_of(_sample_in(task_id, row), row, head)
         for task_id, rows in run.tasks.items()
@@ -98,9 +103,19 @@ def compare_results(
         "partial": pairing.is_partial,
         "won": pairing.won,
         "lost": pairing.lost,
+        "changes": [change.as_object() for change in pairing.changes],
         "differing_settings": pairing.settings,
         "warnings": pairing.warnings,
     }
+
+
+def _loss(stored: JudgedRun, run: JudgedRun) -> str | None:
+    """What replacing the stored run would lose."""
+    if (count := sum(map(len, stored.tasks.values()))) > run.coverage["samples"]:
+        return f"{count} results, and these are only {run.coverage['samples']}"
+    if others := stored.tasks.keys() - run.tasks.keys():
+        return f"results for {len(others)} tasks that these lack"
+    return "results of the extra tests too" if len(stored.suites) > len(run.suites) else None
 
 
 def _sample_in(task_id: str, row: Row) -> Sample:
@@ -124,7 +139,7 @@ def _as_run(results: Sequence[Result], path: Path) -> JudgedRun:
     head = {
         **{key: heads[0][key] for key in (*CONDITIONS, *NOTES) if key in heads[0]},
         "max_turns": max(result.sample.max_turns for result in judged),
-        "partial": len(tasks) < coverages[0].get("benchmark_tasks", 0),
+        "partial": len(tasks) < heads[0]["all_tasks"],
         "remarks": [remark for head in heads for remark in head.get("remarks") or ()],
         "raw_answers": sum(head["raw_answers"] for head in heads),
         "coverage": {

@@ -52,11 +52,11 @@ def judge_samples(
     pairs = [pair for task in judged.values() for pair in task]
     head |= {
         "run": record,
+        "all_tasks": len(tasks) + benchmark.absent_tasks,
         "base_only": bool(settings.rules.suites),
         "remarks": remarks_on(judged, benchmark, record),
         "raw_answers": 0 if extract else sum(seems_raw(tasks[s.task_id], s, v) for s, v in pairs),
         "coverage": {
-            "benchmark_tasks": len(tasks) + benchmark.absent_tasks,
             "cheatable_tasks": [task_id for task_id in judged if tasks[task_id].is_cheatable],
         },
     }

@@ -10,7 +10,7 @@ from evalharness.errors import InputError
 from evalharness.failure_kinds import ENDING_KINDS, FAILURE_KINDS
 from evalharness.scoring.pass_at_k import USUAL_KS
 from evalharness.scoring.scores import score
-from evalharness.storage.judged_runs import Row, failed_suite, failure_reason
+from evalharness.storage.judged_runs import Row, failed_suite, failure_kind, failure_reason
 from evalharness.storage.samples import Sample
 from evalharness.support.options import ScoreOptions
 from evalharness.support.validation import checked
@@ -25,11 +25,11 @@ class Result:
     reason: str | None
     """Why it failed, or was not judged."""
     kind: str | None = None
-    """Of its failure, such as "wrong answer"."""
+    """Of its failure, such as "wrong answer". EvalPlus's files store none."""
     _row: Row = field(default_factory=dict, repr=False, compare=False)
     """As a results file holds it."""
     _head: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
-    """What such a file says of how it was judged."""
+    """What such a file says of how it was judged, with `all_tasks` (a count) and `base_only`."""
 
     def to_dict(self) -> dict[str, str | int | bool | None]:
         """One flat row of a table. Every result has the same keys."""
@@ -74,11 +74,7 @@ class Score:
 
 
 def result_of(sample: Sample, row: Row, head: Mapping[str, Any]) -> Result:
-    if not (suite := failed_suite(row)):
-        return Result(sample, True, None, None, row, head)
-    # EvalPlus's files say only "fail" or "timeout".
-    kind = str((row.get("failure") or {}).get("kind") or row[f"{suite}_status"])
-    return Result(sample, False, failure_reason(row), kind, row, head)
+    return Result(sample, not failed_suite(row), failure_reason(row), failure_kind(row), row, head)
 
 
 def score_results(
@@ -115,7 +111,9 @@ def by_task(results: Iterable[Result]) -> dict[str, list[Result]]:
 def _verdict(result: Result) -> Verdict:
     statuses = {suite: result._row.get(f"{suite}_status") for suite in (BASE, PLUS)}
     return {
-        suite: SuiteVerdict(status, failure=None if status == PASS else Failure(str(result.kind)))
+        suite: SuiteVerdict(
+            status, failure=None if status == PASS else Failure(result.kind or "unknown")
+        )
         for suite, status in statuses.items()
         if status
     }

@@ -153,11 +153,12 @@ def test_evalplus_results_are_loaded_scored_and_compared(results, tmp_path):
     }
     (path := tmp_path / "theirs.json").write_text(json.dumps({"hash": "0", "eval": rows}))
     theirs = load_results(path)
-    assert [(r.passed, r.kind) for r in theirs] == [(True, None), (False, "timeout")]
+    assert [(r.passed, r.kind) for r in theirs] == [(True, None), (False, None)]
     scores = score_results(STARTER, theirs).pass_at_k
     assert scores == {"base": {"pass@1": 1}, "plus": {"pass@1": 0.5}}
     change = compare_results(theirs, results)
     assert (change["won"], change["lost"]) == (["Starter/1"], ["Starter/0"])
+    assert change["changes"][0] == {"task_id": "Starter/0", "a": 1, "b": 0, "kind": "cut off"}
     with pytest.raises(InputError, match="not one run, since they differ in hash"):
         save_results(STARTER, theirs + results, tmp_path / "both.json")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from evalharness import InputError, generate_samples, load_benchmark
-from tests.generating import CHAT_MODEL, build_model
+from tests.generating import CHAT_MODEL, build_model, build_tokenizer
 
 pytestmark = pytest.mark.long
 
@@ -17,7 +17,10 @@ FEW = {"limit": 2, "max_new_tokens": 6}
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    return build_model(tmp_path_factory.mktemp("model"))
+    folder, tokenizer = build_model(tmp_path_factory.mktemp("model")), build_tokenizer()
+    tokenizer.pad_token = "<unk>"  # for the Trainer's batches
+    tokenizer.save_pretrained(folder)
+    return folder
 
 
 @pytest.fixture
@@ -56,7 +59,7 @@ def state_of(model, tokenizer):
         (
             model.config.to_dict(),
             model.generation_config.to_dict(),
-            model.is_gradient_checkpointing,
+            [getattr(module, "gradient_checkpointing", None) for module in model.modules()],
         ),
         (tokenizer.padding_side, tokenizer.pad_token, tokenizer.backend_tokenizer.to_str()),
         (torch.get_rng_state().tolist(), random.getstate(), numpy.random.get_state()[1].tolist()),
