@@ -31,26 +31,28 @@ def as_markdown(title: str, boards: Sequence[Board]) -> str:
     lines = [f"# {for_markdown(title)}", "", SCORES_NOTE, "", RANKS_NOTE]
     for board in boards:
         for suite, table in board.tables.items():
-            ks = sorted({k for place in table for k in place.score.pass_at_k})
-            head = ["rank", "model", *(h for k in ks for h in (f"pass@{k}", "95% interval"))]
-            head += ["size", "samples per task", "notes", "failed samples"]
-            rule = ["---", "---", *["--:"] * (len(head) - 4), "---", "---"]
+            ks = sorted({k for place in table for k in place.score.pass_at_k} - {1})
+            head = ["rank", "model", "pass@1", "95% interval", "notes"]
+            head += [each for k in ks for each in (f"pass@{k}", "95% interval")]
+            head += ["size", "samples per task", "failed samples"]
+            rule = ["---", "---", "--:", "--:", "---", *["--:"] * (len(head) - 6), "---"]
             rows = [head, rule, *([*map(for_markdown, _cells(place, ks))] for place in table)]
             lines += ["", f"## {for_markdown(board.title(suite))}", ""]
             lines += [f"| {' | '.join(row)} |" for row in rows]
     return "\n".join(lines) + "\n"
 
 
-def _cells(place: Place, ks: Sequence[int]) -> Iterator[str]:
+def _cells(place: Place, higher_ks: Sequence[int]) -> Iterator[str]:
+    def score(k: int) -> tuple[str, str]:
+        found = place.score.pass_at_k.get(k)
+        return (percent(found[0]), " to ".join(map(percent, found[1]))) if found else ("", "")
+
     run = place.standing
-    yield from (place.rank, run.entry.name)
-    for k in ks:
-        if score := place.score.pass_at_k.get(k):
-            yield from (percent(score[0]), " to ".join(map(percent, score[1])))
-        else:
-            yield from ("", "")
+    yield from (place.rank, run.entry.name, *score(1), ", ".join(run.marks))
+    for k in higher_ks:
+        yield from score(k)
     yield f"{run.entry.size:g}B" if run.entry.size else ""
-    yield from (run.samples_per_task, ", ".join(run.marks), _failures(place))
+    yield from (run.samples_per_task, _failures(place))
 
 
 def _failures(place: Place) -> str:
