@@ -79,8 +79,9 @@ class Job:
         """`decoder` is one that the caller has made, in place of an installed back end."""
         self._given = decoder
         self.decoder_class: type[Decoder]
+        self._providers: list[str] = []
         if decoder:
-            self._backend, self._providers = settings.backend, []
+            self._backend = settings.backend
             self.decoder_class = type(decoder)
         else:
             point = plugins.find(plugins.DECODERS, settings.backend, "back end")
