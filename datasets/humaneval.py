@@ -6,6 +6,7 @@ from evalharness.benchmark.records import Benchmark, Calls
 from .plus_release import Inputs, Row, load_release
 
 RELEASE = "https://github.com/evalplus/humanevalplus_release/releases/download/v0.1.10"
+RELEASED_TASKS = 164  # a results file of EvalPlus's with fewer is partial
 FILES = {
     None: PublishedFile(
         f"{RELEASE}/HumanEvalPlus.jsonl.gz",

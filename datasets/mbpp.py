@@ -9,6 +9,7 @@ from evalharness.benchmark.records import Benchmark, Calls
 from .plus_release import Inputs, Row, load_release
 
 RELEASE = "https://github.com/evalplus/mbppplus_release/releases/download/v0.2.0"
+RELEASED_TASKS = 378  # a results file of EvalPlus's with fewer is partial
 FILES = {
     None: PublishedFile(
         f"{RELEASE}/MbppPlus.jsonl.gz",

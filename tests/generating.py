@@ -20,8 +20,8 @@ def need_transformers():
 
 
 def codegen(root, *options):
-    """Later options override earlier ones, so a test may name another dataset."""
-    arguments = ["codegen", "--dataset", "starter", "--root", root, *options]
+    dataset = [] if "--dataset" in options else ["--dataset", "starter"]
+    arguments = ["codegen", *dataset, "--root", root, *options]
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 

@@ -97,6 +97,7 @@ def test_the_public_surface_is_the_pinned_one():
 def test_options_are_spelled_alike_in_commands_python_and_configs():
     flags = {parameter.name for parameter in main.commands["evaluate"].params}
     assert flags ^ RunOptions.__annotations__.keys() == {
+        "as_json",
         *("dataset", "samples", "model", "output_file"),  # a config says these in its own way
         "gpus",
     }

@@ -1,7 +1,7 @@
 """`evalharness compare`."""
 
 import json
-import textwrap
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -14,11 +14,12 @@ from evalharness.cli.terminal import one_line
 
 if TYPE_CHECKING:
     from evalharness.scoring.paired import Difference
+    from evalharness.workflows.changes import Change
     from evalharness.workflows.compare import Pairing
 
 NOT_WORSE, WORSE, CANNOT_TELL = "not worse", "worse", "cannot tell"
 EXIT_STATUS = {None: 0, NOT_WORSE: 0, WORSE: 3, CANNOT_TELL: 4}
-MOST_LISTED = 30
+MOST_LISTED = 10  # for each cause
 
 
 @click.command()
@@ -68,6 +69,7 @@ def compare(
             "conclusion": conclusion,
             "gate": gate,
             "tasks_needed": needed,
+            "changes": [change.as_object() for each in pairings for change in each.changes],
             "benchmarks": list(map(_as_object, pairings)),
         }
         click.echo(json.dumps(summary, indent=2))
@@ -115,13 +117,25 @@ def _describe(pairing: "Pairing", k: int) -> Iterator[str]:
         rest = f", without the {pairing.left_out} that only one run has" * bool(pairing.left_out)
         yield f"  PARTIAL: only some of the benchmark's tasks{rest}"
     yield from (f"  WARNING, {warning}" for warning in pairing.warnings)
-    for label, tasks in (("won", pairing.won), ("lost", pairing.lost)):
-        rest = " ... (--json lists all)" if len(tasks) > MOST_LISTED else ""
-        text = f"  B {label} {len(tasks)}: {', '.join(tasks[:MOST_LISTED])}{rest}"
-        yield from textwrap.wrap(text.removesuffix(": "), 100, subsequent_indent="    ")
+    for label, is_won in (("won", True), ("lost", False)):
+        changes = [change for change in pairing.changes if change.is_won == is_won]
+        yield f"  B {label} {len(changes)}"
+        yield from _by_cause(changes, "A" if is_won else "B")
     for name, values in pairing.settings.items():
         a, b = (str(value)[:200] for value in values)
         yield f"  {'The tests differ: ' if name == 'hash' else ''}{name} is {a} in A and {b} in B"
+
+
+def _by_cause(changes: Sequence["Change"], worse: str) -> Iterator[str]:
+    for kind, count in Counter(change.kind for change in changes).most_common():
+        yield f"    {kind or 'no reason stored'} in {worse}: {count}"
+        for change in [change for change in changes if change.kind == kind][:MOST_LISTED]:
+            sides = {"A": change.a, "B": change.b}
+            rates = ", ".join(f"{side} {s.passed}/{s.samples}" for side, s in sides.items())
+            yield f"      {change.task_id}: {rates}"
+            yield from (f"        {side}: {s.reason}" for side, s in sides.items() if s.reason)
+        if count > MOST_LISTED:
+            yield f"      and {count - MOST_LISTED} more (--json lists all)"
 
 
 def _as_object(pairing: "Pairing") -> dict[str, Any]:
@@ -134,6 +148,7 @@ def _as_object(pairing: "Pairing") -> dict[str, Any]:
         "b": fmean(pairing.b.values()),
         "won": pairing.won,
         "lost": pairing.lost,
+        "changes": [change.as_object() for change in pairing.changes],
         "differing_settings": pairing.settings,
         "warnings": pairing.warnings,
     }

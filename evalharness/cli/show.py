@@ -1,28 +1,89 @@
 """`evalharness show`."""
 
+import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from evalharness.cli.terminal import one_line
 from evalharness.errors import InputError
+from evalharness.failure_kinds import ENDING_KINDS, FAILURE_KINDS
+
+RESULTS = click.Path(exists=True, dir_okay=False, path_type=Path)
+KINDS = (*FAILURE_KINDS, *ENDING_KINDS)
+
+
+def _kinds(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> list[str]:
+    words = (word.replace("-", " ").replace("_", " ") for v in values for word in v.split(","))
+    choice = click.Choice(KINDS, case_sensitive=False)
+    return [choice.convert(word.strip(), param, ctx) for word in words]
 
 
 @click.command()
-@click.argument("results", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("results", type=RESULTS)
 @click.argument("task", required=False)
-def show(results: Path, task: str | None) -> None:
+@click.option(
+    "--kind",
+    "kinds",
+    multiple=True,
+    callback=_kinds,
+    metavar="KIND",
+    help=f"Only the samples that failed in these ways: {', '.join(KINDS)}.",
+)
+@click.option(
+    "--raw", is_flag=True, help="With TASK: also what the model wrote, before extraction."
+)
+@click.option(
+    "--diff",
+    "other",
+    type=RESULTS,
+    metavar="OTHER",
+    help="With TASK: how its programs differ in the results file OTHER.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON list of the samples.")
+def show(
+    results: Path,
+    task: str | None,
+    kinds: Sequence[str],
+    raw: bool,
+    other: Path | None,
+    as_json: bool,
+) -> None:
     """List the failures in a RESULTS file, or show one TASK's programs and failing cases."""
     from evalharness.benchmark.task_ids import TaskIds
-    from evalharness.cli.failures import overview, programs
-    from evalharness.storage.judged_runs import JudgedRun
+    from evalharness.cli import failures
+    from evalharness.storage.judged_runs import JudgedRun, failed_suite, failure_kind
+
+    if task is None and (raw or other):
+        raise click.UsageError("--raw and --diff need a TASK.")
+    if other and (kinds or as_json):
+        raise click.UsageError("--diff does not go with --kind or --json.")
+
+    def samples_in(run: JudgedRun, name: str) -> list[failures.Shown]:
+        if not (task_id := TaskIds(run.tasks).find(name)):
+            raise InputError(f"{run.path} has no task {name!r}.")
+        return failures.of_task(run, task_id, with_answers=raw)
 
     run = JudgedRun.read(results)
+    rows = (row for each in run.tasks.values() for row in each)
+    if kinds and any(failed_suite(row) and not failure_kind(row) for row in rows):
+        raise InputError(f"{results} stores no kinds of failure. Judge it again with evaluate.")
+    found = failures.noteworthy(run) if task is None else samples_in(run, task)
+    samples = (each for each in found if not kinds or failure_kind(each.row) in kinds)
+    if as_json:
+        click.echo("[", nl=False)
+        for number, sample in enumerate(samples):
+            described = json.dumps(sample.as_object(with_texts=task is not None))
+            click.echo(f"{',' * bool(number)}\n{described}", nl=False)
+        click.echo("\n]")
+        return
     if task is None:
-        lines = overview(run)
-    elif task_id := TaskIds(run.tasks).find(task):
-        lines = programs(task_id, run.tasks[task_id])
+        lines = failures.overview(run, samples)
+    elif other:
+        ours = list(samples)
+        lines = failures.differences(ours, samples_in(JudgedRun.read(other), ours[0].task_id))
     else:
-        raise InputError(f"{results} has no task {task!r}.")
+        lines = failures.programs(samples)
     for line in lines:
         click.echo(one_line(line))

@@ -1,6 +1,8 @@
 """The lines that `evaluate` prints. EvalPlus's own come first and unchanged, for its scripts."""
 
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 from evalharness.benchmark.records import BASE, PLUS
 from evalharness.cli.terminal import some
@@ -41,6 +43,19 @@ def summary_lines(dataset: str, outcome: Outcome) -> Iterator[str]:
     if modules := outcome.missing_modules:
         counts = [f"{count} {name}" for name, count in modules.items()]
         yield f"Failed for a missing module: {sum(modules.values())} samples ({some(counts)})"
+
+
+def scores_object(outcome: Outcome, results: Path) -> dict[str, Any]:
+    """For `--json`."""
+    return {
+        "pass_at_k": outcome.scores.pass_at_k,
+        "intervals": outcome.scores.intervals,
+        "partial": outcome.coverage.is_partial,
+        "tasks": outcome.coverage.tasks,
+        "samples": outcome.coverage.samples,
+        "failures": outcome.scores.failures,
+        "results": str(results),
+    }
 
 
 def _caveats(coverage: Coverage) -> Iterator[str]:

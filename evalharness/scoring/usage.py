@@ -1,6 +1,6 @@
 """The tokens behind a run's answers, and what they cost."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,8 +33,19 @@ class Prices:
         return ((prompt - cached) * full + cached * reduced + output) / 1e6
 
 
+def token_counts(answers: Iterable[Mapping[str, Any]]) -> dict[str, int]:
+    """As a run record holds them."""
+    counts = dict.fromkeys(["answers", *COUNTS, "uncounted_answers"], 0)
+    for answer in answers:
+        counts["answers"] += 1
+        counts["uncounted_answers"] += answer.get("completion_tokens") is None
+        for name in COUNTS:
+            counts[name] += answer.get(name) or 0
+    return counts
+
+
 def usage_lines(record: Mapping[str, Any] | None, prices: Prices) -> Iterator[str]:
-    """`record` is a run record, whose counts cover its whole file."""
+    """`record` is a run record."""
     counts = {name: value for name, value in (record or {}).items() if type(value) is int}
     prompt, completion, reasoning, cached = (counts.get(name, 0) for name in COUNTS)
     if not (prompt or completion):

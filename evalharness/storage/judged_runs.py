@@ -4,12 +4,14 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from evalharness.benchmark.records import BASE, PLUS
 from evalharness.errors import InputError
 from evalharness.storage.results import RESULTS_ENDING, read_results
+from evalharness.support import plugins
 from evalharness.verdicts import PASS
 
 Row = Mapping[str, Any]
@@ -29,7 +31,11 @@ class JudgedRun:
             del tasks[task]
         if not tasks:
             raise InputError(f"{path} holds no results.")
-        return cls(path, head, tasks)
+        run = cls(path, head, tasks)
+        whole = run.coverage.get("tasks") if "partial" in head else _released_tasks(run.dataset)
+        if isinstance(whole, int) and len(tasks) < whole:  # it was cut by hand
+            head["partial"] = True
+        return run
 
     @property
     def dataset(self) -> str:
@@ -88,8 +94,20 @@ class JudgedRun:
         }
 
 
+def _released_tasks(dataset: str) -> int | None:
+    """EvalPlus's files do not say how many tasks there are, and the data may not be at hand."""
+    point = plugins.installed(plugins.BENCHMARKS).get(dataset)
+    return getattr(import_module(point.module), "RELEASED_TASKS", None) if point else None
+
+
 def failed_suite(row: Row) -> str | None:
     return next((s for s in (BASE, PLUS) if row.get(f"{s}_status") not in (PASS, None)), None)
+
+
+def failure_kind(row: Row) -> str | None:
+    """None for a pass, and in EvalPlus's files."""
+    kind = row.get("failure", {}).get("kind")
+    return str(kind) if kind else None
 
 
 def failure_reason(row: Row) -> str | None:

@@ -66,7 +66,8 @@ def results_name(name: str) -> str:
 
 def results_stem(results: Path) -> str:
     """What it is named after. EvalPlus has also joined with `_`, and a user may choose any name."""
-    return re.sub(rf"(?i)[._]?({re.escape(RESULTS_ENDING)}|\.json)$", "", results.name)
+    ending = r"(?i)[._]?(eval_results(\.(narrower|fuller)(-\d+)?)?)?\.json$"
+    return re.sub(ending, "", results.name)
 
 
 def problem_of(task: Task) -> str:
@@ -134,23 +135,36 @@ def read_results(path: Path) -> dict[str, Any]:
     from evalharness.storage.results_shape import check_shape  # writing does without pydantic
 
     try:
-        content: dict[str, Any] = _read_by_task(path) or json.loads(path.read_bytes())
+        content = parse_results(path)
         check_format_version(content, FORMAT_VERSION, path)
         check_shape(content)
-        samples = content.get("samples")
-        then = Origin(path.parent / samples["path"], samples["sha256"]) if samples else None
+        is_stale = has_changed_samples(content, path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except json.JSONDecodeError as error:
         raise InputError(f"{path} is not a results file, or is broken JSON ({error}).") from error
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a results file (NAME.{RESULTS_ENDING}).") from error
-    if then and then.sha256 and Origin.of(then.path).sha256 not in (then.sha256, None):
+    if is_stale:
+        samples = path.parent / content["samples"]["path"]
         raise InputError(
-            f"{path} is stale: {then.path} has changed since it was judged. Run evaluate again, "
+            f"{path} is stale: {samples} has changed since it was judged. Run evaluate again, "
             "or move one of the two files to read the old results."
         )
     return content
+
+
+def parse_results(path: Path) -> dict[str, Any]:
+    """With no check of what it holds."""
+    content: dict[str, Any] = _read_by_task(path) or json.loads(path.read_bytes())
+    return content
+
+
+def has_changed_samples(content: Mapping[str, Any], path: Path) -> bool:
+    if not (samples := content.get("samples")):
+        return False
+    file, then = path.parent / samples["path"], samples["sha256"]
+    return bool(then) and Origin.of(file).sha256 not in (then, None)
 
 
 def _read_by_task(path: Path) -> dict[str, Any] | None:

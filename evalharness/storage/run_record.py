@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evalharness.errors import InputError, check_format_version
-from evalharness.scoring.usage import COUNTS
+from evalharness.scoring.usage import token_counts
 from evalharness.support.files import replacing
 
 logger = logging.getLogger(__name__)
@@ -99,14 +99,11 @@ class RunRecord:
         self.earlier_versions = [v for v in stored["versions"] if v != self.versions]
 
     def write(self, rows: Collection[Mapping[str, Any]]) -> None:
-        counts = {name: sum(row.get(name) or 0 for row in rows) for name in COUNTS}
         record = {
             "format_version": FORMAT_VERSION,
             "settings": self.settings,
             "versions": [*self.earlier_versions, self.versions],
-            "answers": len(rows),
-            **counts,
-            "uncounted_answers": sum(row.get("completion_tokens") is None for row in rows),
+            **token_counts(rows),
             "dropped": sorted(self.dropped),
             "merges_prompt_end": self.merges_prompt_end,
         }

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from itertools import chain, islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
@@ -18,10 +18,11 @@ from evalharness.formats.infill import joined
 from evalharness.prompting.prompts import begun_code
 from evalharness.prompting.records import MODE_NOTES, REASONING, Mode, Request
 from evalharness.scoring.usage import OPTIONAL_COUNTS, usage_lines
-from evalharness.storage.answers import Key, Row, RowFile, open_answers, open_progress
+from evalharness.storage.answers import Key, Row, RowFile, open_answers, open_progress, raw_path
 from evalharness.storage.run_record import read_record
 from evalharness.storage.samples import Sample, write_folder
 from evalharness.storage.spooled import SpooledList
+from evalharness.storage.tokens import with_tokens_of
 from evalharness.support.digests import digest
 from evalharness.support.extras import require_posix
 from evalharness.workflows.engines import Engines
@@ -34,6 +35,35 @@ if TYPE_CHECKING:  # generating in one turn needs no judge, and so works on Wind
     from evalharness.workflows.feedback import Feedback
 
 logger = logging.getLogger(__name__)
+
+
+def check_jobs(jobs: Sequence[Job], judge_options: Mapping[str, Any] | None) -> None:
+    """Finds what would stop a later job, before the model loads for the first.
+
+    `judge_options` is None if nothing will be judged.
+    """
+    for job in jobs if judge_options is not None else ():
+        require_posix()
+        from evalharness.workflows.judging import judge_settings, open_judging
+
+        with open_judging(job.benchmark, judge_settings(job.benchmark, judge_options or {})):
+            pass  # opening it checks the sandbox and the toolchains
+    for job in jobs:
+        _check_folder(job)
+        job.longest_request()  # which builds every prompt
+        # What a server refuses may yet change the file, and so the record to check.
+        if (
+            job.settings.resume
+            and not job.asks_server
+            and (rows := RowFile(raw_path(job.path)).rows)
+        ):
+            resume(job, job.record(), rows)
+
+
+def _check_folder(job: Job) -> None:
+    tasks = job.benchmark.tasks.values()
+    if job.settings.also_folder and any(task.answer_format == FILES for task in tasks):
+        raise InputError("--also-folder cannot store answers that are files.")
 
 
 def generate_only(job: Job, engines: Engines | None = None) -> Sequence[Sample]:
@@ -49,7 +79,7 @@ def generate_only(job: Job, engines: Engines | None = None) -> Sequence[Sample]:
             feedback = stack.enter_context(evaluating(job.benchmark, settings)).feedback()
         samples = SpooledList(generate_samples(job, feedback, engines))
     record, prices = read_record(job.path), job.settings.prices
-    for line in usage_lines(record, prices):
+    for line in usage_lines(with_tokens_of(job.keys, record, job.path), prices):
         logger.info("%s", line)
     for remark in LostAnswers.among(samples, job.benchmark).remarks(record):
         logger.warning("%s", remark)
@@ -73,8 +103,7 @@ def generate_samples(
 
 def _fill_file(job: Job, feedback: "Feedback | None", engines: Engines) -> Iterator[Sample]:
     tasks = job.benchmark.tasks
-    if job.settings.also_folder and any(t.answer_format == FILES for t in tasks.values()):
-        raise InputError("--also-folder cannot store answers that are files.")
+    _check_folder(job)
     with open_answers(job.path) as (raw, extracted):
         progress = open_progress(job.path)
         if not job.settings.resume:

@@ -11,6 +11,7 @@ from evalharness.errors import InputError
 from evalharness.scoring.paired import Difference, paired_difference
 from evalharness.scoring.pass_at_k import task_pass_at_k
 from evalharness.storage.judged_runs import JudgedRun, find_results
+from evalharness.workflows.changes import Attempts, Change
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Pairing:
     settings: Mapping[str, tuple[Any, Any]]
     """Those that both runs state, and that differ."""
     warnings: Sequence[str]
+    changes: Sequence[Change]
 
     @property
     def won(self) -> list[str]:
@@ -81,16 +83,25 @@ def pair(a: JudgedRun, b: JudgedRun, k: int, base_only: bool, overlap: bool) -> 
         )
     suite = BASE if base_only else [name for name in a.suites if name in b.suites][-1]
     ours, theirs = a.settings, b.settings
+    before, after = (_task_scores(run, suite, shared, k) for run in (a, b))
+    changes = [
+        Change(
+            t, Attempts.of(a.tasks[t], suite), Attempts.of(b.tasks[t], suite), after[t] > before[t]
+        )
+        for t in shared
+        if before[t] != after[t]
+    ]
     return Pairing(
         a.dataset,
         suite,
         (a.path, b.path),
-        _task_scores(a, suite, shared, k),
-        _task_scores(b, suite, shared, k),
+        before,
+        after,
         left_out,
         bool(left_out or a.head.get("partial") or b.head.get("partial")),
         {n: (ours[n], theirs[n]) for n in ours if n in theirs and ours[n] != theirs[n]},
         [f"{side}: {doubt}" for side, run in (("A", a), ("B", b)) for doubt in _doubts(run)],
+        changes,
     )
 
 

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from evalharness.benchmark.records import PYTHON, Benchmark, Task
+from evalharness.benchmark.records import PLUS, PYTHON, Benchmark, Task
 from evalharness.errors import HarnessError
 from evalharness.extraction.extract import NO_CODE
 from evalharness.failure_kinds import SYNTAX_ERROR
@@ -22,9 +22,11 @@ from evalharness.runners.runner import runner_for
 from evalharness.scoring.departures import departures
 from evalharness.scoring.groups import group_tasks
 from evalharness.scoring.scores import Scores, first_failure, score
+from evalharness.storage.fuller_results import Extent, place_results
 from evalharness.storage.results import Origin, problem_of, result_row, write_results
 from evalharness.storage.samples import Sample
 from evalharness.storage.spooled import Selection, SpooledList
+from evalharness.storage.tokens import with_tokens_of
 from evalharness.support.digests import digest
 from evalharness.verdicts import Rules, Verdict
 from evalharness.workflows.feedback import Feedback
@@ -109,7 +111,7 @@ class Outcome:
     remarks: Sequence[str] = ()
     """On answers that were empty, filtered or refused, each with the likely cause."""
     run: Mapping[str, Any] | None = None
-    """The samples' run record."""
+    """The samples' run record, with the tokens of those that were scored."""
 
 
 class Evaluation:
@@ -201,11 +203,13 @@ class Evaluation:
     def finish(
         self,
         output: Path,
+        is_chosen: bool,
         origin: Origin,
         ks: Sequence[int] | None,
         is_extracted: bool,
         columns: Sequence[str] = (),
-    ) -> Outcome:
+    ) -> tuple[Outcome, Path]:
+        """Also gives where the results went. `is_chosen` says that the user named `output`."""
         tasks, (judged, unjudged) = self._benchmark.tasks, self.wait()
         if not judged:
             task_id, cause = next(iter(unjudged.items()))
@@ -220,6 +224,12 @@ class Evaluation:
         turns = range(self._turns) if self._turns > 1 else ()
         by_turn = [score(self._verdicts_after(turn), ks) for turn in turns]
         coverage = self._coverage()
+        keys = (
+            (task_id, sample.extra.get("index", number))
+            for task_id, task in judged.items()
+            for number, sample in enumerate(task.samples)
+        )
+        origin = replace(origin, run=with_tokens_of(keys, origin.run, origin.path))
         outcome = Outcome(
             scores,
             coverage,
@@ -238,8 +248,14 @@ class Evaluation:
             (task_id, [result_row(tasks[task_id], *pair) for pair in samples])
             for task_id, samples in judged.items()
         )
+        extent = Extent(
+            {task_id: len(task.samples) for task_id, task in judged.items()},
+            PLUS in scores.pass_at_k,
+            self._benchmark.variant,
+        )
+        output = place_results(output, extent, is_chosen)
         write_results(output, origin, {**self._head(outcome), "run": origin.run}, rows)
-        return outcome
+        return outcome, output
 
     def _groups(self, judged: Judged, column: str, ks: Sequence[int] | None) -> dict[str, Group]:
         return {

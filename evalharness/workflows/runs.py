@@ -1,7 +1,7 @@
 """Whole runs, as the commands, the Python API and the leaderboard make them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +12,7 @@ from evalharness.errors import InputError
 from evalharness.storage.results import Origin, results_path
 from evalharness.storage.samples import read_samples
 from evalharness.storage.spooled import SpooledList, where
-from evalharness.workflows.codegen import generate_samples
+from evalharness.workflows.codegen import check_jobs, generate_samples
 from evalharness.workflows.engines import Engines
 from evalharness.workflows.evaluate import Outcome, evaluating
 from evalharness.workflows.job import Job
@@ -33,7 +33,24 @@ def judge_file(
         raise InputError(f"{path} has no sample for the chosen tasks.")
     with evaluating(benchmark, judge_settings(benchmark, options)) as evaluation:
         evaluation.add_all(SpooledList(evaluation.extracted(samples)) if origin.is_raw else samples)
-        return evaluation.finish(output, origin, options.get("k"), origin.is_raw, columns), output
+        is_chosen = bool(options.get("output_file"))
+        return evaluation.finish(
+            output, is_chosen, origin, options.get("k"), origin.is_raw, columns
+        )
+
+
+def judge_jobs(jobs: Sequence[Job], options: Mapping[str, Any]) -> Iterator[tuple[Outcome, Path]]:
+    """One model's, which loads once, after all of them have been checked."""
+    if len(jobs) == 1:  # its engine can then stop before the judging ends
+        yield judge_model(jobs[0], options)
+        return
+    for job in jobs:
+        _checked_output(job.path, None)
+        chosen_columns(job.benchmark, options)
+    check_jobs(jobs, options)
+    with closing(Engines(jobs)) as engines:
+        for job in jobs:
+            yield judge_model(job, options, engines)
 
 
 def judge_model(
@@ -49,7 +66,8 @@ def judge_model(
         evaluation.sort_by_index()
         origin = Origin.of(job.path)  # which the server's refusals may have changed
         output = _checked_output(job.path, options.get("output_file"))
-        return evaluation.finish(output, origin, options.get("k"), True, columns), output
+        is_chosen = bool(options.get("output_file"))
+        return evaluation.finish(output, is_chosen, origin, options.get("k"), True, columns)
 
 
 def _checked_output(samples: Path, chosen: Path | None) -> Path:

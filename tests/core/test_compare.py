@@ -60,7 +60,8 @@ def test_a_score_that_is_too_low_is_not_blamed_on_the_model(compare):
 
 def test_won_lost_and_settings(compare):
     said = compare([1, 0, 1], [0, 1, 1], hash="other", max_turns=3).stdout
-    assert "B won 1: Demo/1\n  B lost 1: Demo/0\n" in said
+    assert "B won 1\n    no reason stored in A: 1\n      Demo/1: A 0/1, B 1/1\n" in said
+    assert "B lost 1\n    no reason stored in B: 1\n      Demo/0: A 1/1, B 0/1\n" in said
     assert "The tests differ" in said
     assert "max_turns is 1 in A and 3 in B" in said
     assert "no clear difference" in said
