@@ -74,6 +74,6 @@ def test_a_real_model_loads_once_for_four_benchmarks(shared, tmp_path, monkeypat
     result = run("evaluate", *model, "--root", tmp_path, "--dataset", ",".join(names))
     assert (result.exit_code, len(loads)) == (0, 1), result.stderr
     head, _, row, end, *notes = result.stdout.splitlines()
-    assert [cell.strip() for cell in head.split("|")[2:-1]] == ["starter+", *names]
+    assert [cell.strip() for cell in head.split("|")[2:-1]] == [names[0], "starter+", *names[1:]]
     assert (row.split()[1], row.count(" to "), end) == (CHAT_MODEL, 5, "")
     assert "partial score, over 2 tasks" in " ".join(notes)
