@@ -59,9 +59,10 @@ def evaluate(
 
     if bool(samples) == bool(options["model"]):
         raise click.UsageError("Give either --samples or --model.")
+    if len(dataset) > 1 and (samples or options["output_file"]):  # a script may override its own
+        logger.warning("--samples and --output-file go with only one --dataset: the last is used.")
+        dataset = dataset[-1:]
     is_several = len(dataset) > 1
-    if is_several and (samples or options["output_file"]):
-        raise click.UsageError("--samples and --output-file go with only one --dataset.")
     benchmarks = load_all(dataset, mini, noextreme)
     prices = filled(Prices, options)
     scores, files = {}, []

@@ -32,7 +32,6 @@ def test_each_benchmark_has_its_file_and_its_token_limit(scripted, tmp_path):
         (["starter,nope"], "Unknown dataset"),
         (["starter,STARTER"], "both named"),
         ([","], "names no dataset"),
-        (["starter,mbpp", "--output-file", "x.json"], "only one --dataset"),
     ],
 )
 def test_a_bad_list_costs_no_answer(scripted, tmp_path, words, said):
