@@ -327,3 +327,53 @@ def _(done):
 
 
 expect("print(reward([PROGRAM], tests=[TESTS]))", prints(str([2 / 3])))
+
+
+def writes(command, text):
+    """A command that ends in `> FILE`, and a text that the file must then hold."""
+
+    def check(done):
+        assert text in (done.folder / command.rpartition(" > ")[2]).read_text()
+
+    expect(command, check)
+
+
+@checks("mkdir -p tasks/invoice/start tasks/invoice/tests tasks/invoice/reference")
+def _(done):
+    made = {path.name for path in (done.folder / "tasks/invoice").iterdir()}
+    assert made == {"start", "tests", "reference"}
+
+
+writes("echo 'Make total(net) in invoice.py add a tax of 10%.' > tasks/invoice/task.md", "of 10%")
+writes("echo 'def total(net): return net' > tasks/invoice/start/invoice.py", "return net\n")
+writes(
+    "echo 'def total(net): return net + net // 10' > tasks/invoice/reference/invoice.py", "// 10\n"
+)
+writes(
+    r"printf 'from invoice import total\ndef test_total(): assert (total(100), total(0))"
+    r" == (110, 0)\n' > tasks/invoice/tests/test_invoice.py",
+    "\ndef test_total",
+)
+writes(
+    """echo '{"task_id": "invoice", "files": {"invoice.py": "def total(net): return net + 1"}}'"""
+    " > answers.jsonl",
+    '"task_id": "invoice"',
+)
+expect("evalharness check --dataset tasks", prints("1 of 1 references pass."))
+
+
+@checks(
+    "evalharness evaluate --dataset tasks --samples answers.jsonl",
+    "evalharness evaluate --dataset one-process.toml --samples answers.jsonl"
+    " --output-file one-process.json",
+)
+def _(done):
+    assert "Failed: 1 of 1 samples (1 wrong answer)" in done.stdout
+    assert ("Can be cheated: 1 tasks" in done.stdout) == ("one-process" in done.text)
+
+
+@checks("evalharness show answers.eval_results.json invoice")
+def _(done):
+    assert "\n+def total(net): return net + 1\n" in done.stdout
+    assert "wrong answer: (101, 1) == (110, 0) is false" in done.stdout
+    assert "test_invoice.py::test_total" in done.stdout
