@@ -22,7 +22,8 @@ class Limits:
     reference_factor: float = 4.0
     memory_bytes: int = 4 << 30
     seconds_per_passed_input: float = 0
-    """What each standard input that a program passes adds to its suite's time."""
+    """What each standard input that a program passes adds to its suite's time. Python gets none,
+    since its released rewards are to stay as they are."""
     is_strict: ClassVar[bool] = False
 
     def for_test(self, reference_seconds: float) -> float:

@@ -14,7 +14,7 @@ from evalharness.judge.pool import Pool
 from evalharness.runners.runner import JOB_MODULES
 from evalharness.verdicts import Limits, Rules
 
-QUICK = Limits(min_test_seconds=0.5)
+QUICK = Limits(min_test_seconds=0.5, min_suite_seconds=5)
 
 
 def pool_for(recipe):

@@ -24,7 +24,7 @@ class Rubric(Record):
     """Reward the share of tests passed, not all or nothing."""
     time_budget: Annotated[float, Field(gt=0, le=600)] | None = None
     """CPU seconds for a completion, or 4 times the reference's time if that is more. By default it
-    is 5, and half a second more for each standard input that the program has passed."""
+    is 5. Other languages than Python then get half a second more for each input passed."""
     base_only: bool = False
     same_process: bool = False
     """Let tests share the program's process, where it can cheat them."""

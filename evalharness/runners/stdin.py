@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 
-from evalharness.benchmark.records import Streams
+from evalharness.benchmark.records import PYTHON, Streams
 from evalharness.benchmark.visible import stands_apart
 from evalharness.failure_kinds import TIME, WRONG_ANSWER
 from evalharness.languages.language import BuildError, Executable, Program
@@ -70,7 +70,7 @@ class StdinRunner(Runner[Streams]):
     ) -> None:
         tests = self.tests
         given, wanted = tests.inputs[tally.next_test], tests.outputs[tally.next_test]
-        passed = tally.next_test - len(tally.failed_tests)
+        passed = 0 if self.task.language == PYTHON else tally.next_test - len(tally.failed_tests)
         allowed = limits.for_suite(0) + passed * limits.seconds_per_passed_input
         left, limit = allowed - tally.seconds, limits.for_test(0)
         ran = executable(given, min(left, limit))

@@ -146,8 +146,8 @@ def test_stored_results_keep_their_benchmarks_digests(shared):
     digests = {
         "humaneval-original": "3f50b425f7d850f715c916378d22b936",
         "mbpp-original": "54f6d5277549048790bd6cb4847fd720",
-        "cruxeval-input": "74a0280fbdd6992727bcee4f955aeefd",
-        "cruxeval-output": "a255929c0cea58b646f09ee699a8b669",
+        "cruxeval-input": "9240ed2e00b26053fe7d8731d5c588f5",
+        "cruxeval-output": "0f7fc599d3406f422d424d4cea734ec7",
         "bigcodebench-complete": "8aa94e643c3c7901dda7a9a18d4dca32",
     }
     assert {name: evalharness.load_benchmark(name).digest for name in digests} == digests

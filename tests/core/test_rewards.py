@@ -17,6 +17,7 @@ from evalharness.rewards import async_code_reward, code_reward, compute_score, r
 from evalharness.rewards.judges import JUDGES, own_share
 from evalharness.rewards.peers import Peers
 from evalharness.sandbox.policy import Fault
+from tests.conftest import need_toolchain
 from tests.core.test_verdicts import CASES
 
 TESTS = ["assert f(1) == 2", "assert f(2) == 4", "assert f(0) == 0", "assert f(-1) == -2"]
@@ -229,10 +230,12 @@ def test_the_budget_bounds_sleep_across_a_completions_tests(program, tests):
 
 
 @pytest.mark.long
-def test_each_passed_input_adds_to_the_default_budget(monkeypatch):
+def test_each_passed_input_adds_to_the_default_budget_but_for_python(monkeypatch):
+    need_toolchain("bash")
     monkeypatch.setattr("evalharness.rewards.grading.DEFAULT_SECONDS", 0.2)
-    tests = {"inputs": [*"ab" * 4], "outputs": [*"ab" * 4]}
-    assert rewards([NAP + "print(f(input()))"], tests) == [1]
+    tests = {"inputs": [*"ab" * 6], "outputs": [*"ab" * 6]}
+    assert rewards(["```bash\nsleep 0.1; cat\n```"], tests, language="bash") == [1]
+    assert rewards([NAP + "print(f(input()))"], tests) == [0]
 
 
 @pytest.mark.long

@@ -103,7 +103,7 @@ def describe(ended):
 
 
 def compile_and_run(sandbox):
-    compiler = shutil.which("g++", path=os.defpath)
+    compiler = shutil.which("g++", path="/usr/bin")
     toolchain = Policy(readable=("/usr/include",), runnable=("/usr/bin", "/usr/libexec"))
     command = Command([compiler, "-pthread", "a.cpp"], {"a.cpp": SOURCE}, keep=["a.out"])
     built = sandbox.run(command, replace(toolchain, processes=8, cpu_seconds=60))

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from evalharness.benchmark.records import Task
+from evalharness.benchmark.records import EXPRESSION, Task
 from evalharness.judge.judge import Judge
 from evalharness.storage.samples import Sample
 from evalharness.support.digests import digest
@@ -120,7 +120,7 @@ def _duplicates(
         with huge_integers():
             content = digest(task.reference.strip(), task.suites)
         keys = {"prompt, tests and reference": prompt + content, "prompt": prompt}
-        if task.reference:
+        if task.reference and task.answer_format != EXPRESSION:  # many puzzles share an answer
             keys["tests and reference"] = content
         if same := next((part for part, key in keys.items() if key in first), None):
             yield Finding(task_id, DUPLICATE, f"it has the {same} of {first[keys[same]]}")
