@@ -37,20 +37,37 @@ def is_binary(text: str) -> bool:
     return bool(re.search("[\0\udc80-\udcff]", text))
 
 
+def file_bytes(text: str) -> bytes:
+    """A binary file's bytes come back as they were read."""
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:  # a model's lone surrogate
+        return text.encode(errors="replace")
+
+
 def reference_files(task: Task) -> dict[str, str]:
     return dict(json.loads(task.reference or "{}"))
 
 
+def known_files(task: Task) -> dict[str, str]:
+    """Its starting files, with the reference's laid over them."""
+    return {**task.files, **reference_files(task)}
+
+
 def own_sources(task: Task) -> str:
-    """The code of its starting files, with the reference's laid over them."""
-    ending = PurePosixPath(find_language(task.language).file_name).suffix
-    files = {**task.files, **reference_files(task)}
-    return "\n".join(text for path, text in files.items() if path.endswith(ending))
+    """The code in its known files."""
+    ending = find_language(task.language).ending
+    return "\n".join(text for path, text in known_files(task).items() if path.endswith(ending))
+
+
+def named_paths(task: Task) -> list[str]:
+    """Those of its known files, and of the Python files that its statement names."""
+    return [*known_files(task), *re.findall(r"[\w/]+\.py\b", task.question)]
 
 
 def module_names(task: Task) -> set[str]:
     """What its code may import that is no library."""
-    paths = [*task.files, *reference_files(task), *re.findall(r"[\w/]+\.py\b", task.question)]
+    paths = named_paths(task)
     return {part.removesuffix(".py") for path in paths for part in path.split("/")}
 
 
@@ -94,8 +111,8 @@ def refusal(files: Mapping[str, str], task: Task) -> str | None:
 
 def obvious_file(task: Task) -> str | None:
     """The only one that the reference changes, or else that the statement or start/ offers."""
-    usual = find_language(task.language).file_name
-    ending = PurePosixPath(usual).suffix
+    language = find_language(task.language)
+    usual, ending = language.file_name, language.ending
     changed = [p for p, text in reference_files(task).items() if text != task.files.get(p)]
     named = re.findall(rf"(?<![\w./-])\w[\w./-]*{re.escape(ending)}\b", task.question)
     named = [next((p for p in task.files if p.endswith(f"/{n}")), n) for n in named]

@@ -106,8 +106,13 @@ class Language:
         return type(self).__name__
 
     @property
+    def ending(self) -> str:
+        """Of its source files, with the dot."""
+        return os.path.splitext(self.file_name)[1]
+
+    @property
     def names(self) -> set[str]:
-        return {self.name, self.title.lower(), Path(self.file_name).suffix[1:], *self.fence_names}
+        return {self.name, self.title.lower(), self.ending[1:], *self.fence_names}
 
     @property
     def versions(self) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """What the site shows of each task: its problem, programs, raw answers and failures."""
 
 import json
-import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,17 +8,12 @@ from functools import cache
 from typing import Any
 
 from evalharness.benchmark.records import BASE
-from evalharness.benchmark.task_ids import TaskIds, in_order
-from evalharness.errors import InputError
+from evalharness.benchmark.task_ids import in_order
 from evalharness.report.data_files import DataFiles, Index
 from evalharness.report.problems import problems_at_hand
-from evalharness.storage.answers import raw_path
 from evalharness.storage.judged_runs import JudgedRun, Row, failed_suite, failure_kind
-from evalharness.storage.results import results_stem
-from evalharness.storage.sample_formats import Entry, read_entries
-from evalharness.storage.spooled import Selection
-
-logger = logging.getLogger(__name__)
+from evalharness.storage.raw_answers import RawAnswers
+from evalharness.storage.sample_formats import Entry
 
 UNSTATED = "no reason stored"
 LONGEST_TEXT = 100_000
@@ -43,7 +37,7 @@ class DetailsWriter:
         self._problems_at_hand = cache(problems_at_hand)
 
     def write(self, run: JudgedRun) -> Details:
-        answers = _raw_answers(run)
+        answers = RawAnswers(run)
         tasks = in_order(run.tasks)
         outcomes: list[object] = []
 
@@ -51,7 +45,7 @@ class DetailsWriter:
             for task in tasks:
                 rows = run.tasks[task]
                 outcomes.append([task, {suite: _outcome(rows, suite) for suite in run.suites}])
-                yield task, list(map(_sample, rows, _matched(rows, list(answers.get(task, [])))))
+                yield task, list(map(_sample, rows, answers.of(task)))
 
         index = self._files.write_by_task(samples())
         problems = run.head.get("problems")
@@ -115,32 +109,3 @@ def _shortened(value: object, limit: int = LONGEST_TEXT) -> str:
     indent = 2 if limit == LONGEST_TEXT else None
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)
     return text if len(text) <= limit else f"{text[:limit]}... ({len(text):,} characters in all)"
-
-
-def _raw_answers(run: JudgedRun) -> Mapping[str, Sequence[Entry]]:
-    samples = run.head.get("samples")
-    if not samples:  # EvalPlus names its results after the samples
-        path = run.path.with_name(f"{results_stem(run.path)}.raw.jsonl")
-    elif not (path := run.path.parent / samples["path"]).is_dir() and not samples.get("raw"):
-        path = raw_path(path)
-    if not path.is_file():
-        return {}
-    try:
-        entries = read_entries(path)
-    except InputError as error:
-        logger.warning("The report goes without these raw answers. %s", error)
-        return {}
-    ids = TaskIds(run.tasks)
-    places: dict[str, list[int]] = {}
-    for place, entry in enumerate(entries):
-        places.setdefault(ids.find(entry.task) or "", []).append(place)
-    return {task: Selection(entries, own) for task, own in places.items()}
-
-
-def _matched(rows: Sequence[Row], answers: Sequence[Entry]) -> Sequence[Entry | None]:
-    """By index, or else by order. None is better than another sample's answer."""
-    by_index = {str(answer.extra.get("index")): answer for answer in answers}
-    indices = [str(row.get("extra", {}).get("index")) for row in rows]
-    if "None" not in (*indices, *by_index) and len(by_index) == len(answers):
-        return [by_index.get(index) for index in indices]
-    return answers if len(answers) == len(rows) else [None] * len(rows)

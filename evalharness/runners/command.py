@@ -11,6 +11,7 @@ from functools import cached_property
 from evalharness.benchmark.folders import is_test_file
 from evalharness.benchmark.records import PYTHON, SOLUTION, CommandTests
 from evalharness.failure_kinds import COMPILE_ERROR, CRASH, MEMORY
+from evalharness.formats.file_rules import file_bytes, known_files
 from evalharness.languages.language import OUT_OF_MEMORY, Program, first_line, shortened
 from evalharness.runners import reports
 from evalharness.runners.runner import Baseline, Runner
@@ -59,7 +60,7 @@ class CommandRunner(Runner[CommandTests]):
     def baseline(self, sandbox: Sandbox, rules: Rules) -> Baseline:
         """Without a reference, the untouched start shows whether the command can judge at all."""
         task, line = self.task, self.tests.inputs[0]
-        outcome = self._test(sandbox, Program(self._known_files), rules, BASELINE_SECONDS)
+        outcome = self._test(sandbox, Program(known_files(task)), rules, BASELINE_SECONDS)
         failure, report = self._failure(outcome, 1), outcome.report
         if failure and (package := self._missing_package(outcome.output)):
             raise UnusableTests(task.task_id, f"it needs the package {package}, which is not here")
@@ -157,7 +158,7 @@ class CommandRunner(Runner[CommandTests]):
             python = sandbox.recipe.python
             policy, start = python.runnable_under(policy), shlex.quote(python.executable)
             shims = {"python": start, "python3": start, "pytest": f"{start} -m pytest"}
-            files = {
+            scripts = {
                 f"{SHIMS}/{name}": f'#!/bin/sh\nexec {words} "$@"\n'.encode()
                 for name, words in shims.items()
             }
@@ -167,7 +168,7 @@ class CommandRunner(Runner[CommandTests]):
                 "PYTHONHASHSEED": "0",
             }
             environment = {**command.environment, **settings}
-            command = replace(command, files={**command.files, **files}, environment=environment)
+            command = replace(command, files={**command.files, **scripts}, environment=environment)
         return sandbox.run(command, policy)
 
     def _files(self, program: Program) -> dict[str, bytes]:
@@ -175,7 +176,7 @@ class CommandRunner(Runner[CommandTests]):
         hidden = self._hidden
         folders = {path[: cut.start()] for path in hidden for cut in re.finditer("/", path)}
         return {
-            path: _encoded(text)
+            path: file_bytes(text)
             for path, text in program.files.items()
             if path in self.task.files or not (is_test_file(path) or OTHER_TEST_FILE.search(path))
             if path not in folders and not any(path.startswith(f"{test}/") for test in hidden)
@@ -183,7 +184,7 @@ class CommandRunner(Runner[CommandTests]):
 
     def _missing_package(self, output: str) -> str | None:
         """Not one of the task's own, which the start may still lack."""
-        known = self._known_files
+        known = known_files(self.task)
         module = re.search(r"(?m)^module +(\S+)", known.get("go.mod", ""))
         named = "\n".join([*known, self.task.question, f"{SOLUTION}.py"])
         for found in MISSING_PACKAGE.finditer(output):
@@ -194,16 +195,5 @@ class CommandRunner(Runner[CommandTests]):
         return None
 
     @cached_property
-    def _known_files(self) -> Mapping[str, str]:
-        return {**self.task.files, **json.loads(self.task.reference or "{}")}
-
-    @cached_property
     def _hidden(self) -> Mapping[str, bytes]:
-        return self.language.placed_tests(self.tests.files, self._known_files)
-
-
-def _encoded(text: str) -> bytes:
-    try:
-        return text.encode(errors="surrogateescape")
-    except UnicodeEncodeError:  # a model's lone surrogate
-        return text.encode(errors="replace")
+        return self.language.placed_tests(self.tests.files, known_files(self.task))

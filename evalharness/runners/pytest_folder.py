@@ -1,10 +1,8 @@
 """A task's folder of pytest files, on a Python program of any number of files."""
 
-import json
 import marshal
 import re
 import sys
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,6 +10,7 @@ from evalharness.benchmark.folders import CONFTEST, TESTS, is_test_file
 from evalharness.benchmark.records import PYTHON, SOLUTION, FolderTests
 from evalharness.failure_kinds import SYNTAX_ERROR
 from evalharness.formats import format_of
+from evalharness.formats.file_rules import file_bytes, named_paths, own_sources
 from evalharness.languages.language import Program
 from evalharness.runners.confined.folder import jobs
 from evalharness.runners.confined.folder.session import Folder
@@ -80,10 +79,6 @@ class FolderRunner(Runner[FolderTests]):
         return None
 
     @cached_property
-    def _known_files(self) -> Mapping[str, str]:
-        return {**self.task.files, **json.loads(self.task.reference or "{}")}
-
-    @cached_property
     def _folder(self) -> Folder:
         files, code, can_fail = self.tests.files, {}, False
         paths = [path for path in files if path.endswith(".py")]
@@ -103,7 +98,7 @@ class FolderRunner(Runner[FolderTests]):
             why = "its tests check nothing, so any program would pass"
             raise UnusableTests(self.task.task_id, why)
         # The task fixes them, so that an answer cannot put its own module in a library's place.
-        named = [*self._known_files, *re.findall(r"[\w/]+\.py\b", self.task.question)]
+        named = named_paths(self.task)
         tops = (path.removeprefix("src/").partition("/")[0] for path in named if path[-3:] == ".py")
         own = {path.rpartition("/")[2] for path in paths} | {TESTS, CONFTEST, "__init__.py"}
         modules = {top.removesuffix(".py") for top in tops if top not in own}
@@ -113,7 +108,7 @@ class FolderRunner(Runner[FolderTests]):
     @cached_property
     def _division(self) -> Division:
         """A name is a class's if the task's own code says so, or else if it is spelled as one."""
-        known = "\n".join(text for path, text in self._known_files.items() if path.endswith(".py"))
+        known = own_sources(self.task)
         classes, functions = (
             set(re.findall(rf"(?m)^\s*{word} (\w+)", known)) for word in ("class", "def")
         )
@@ -128,7 +123,7 @@ class _FolderRun(TestRun):
 
     def _jobs(self, plan: Plan) -> Jobs:
         given = {path: text for path, text in self.program.files.items() if path not in NOT_WRITTEN}
-        files = {path: _encoded(text) for path, text in given.items()}
+        files = {path: file_bytes(text) for path, text in given.items()}
         code = "\n".join(text for path, text in given.items() if path.endswith(".py"))
         program = {"source": code, "libraries": self.rules.libraries}
         tests = {"plan": plan, "folder": self.folder, "files": files}
@@ -141,10 +136,3 @@ class _FolderRun(TestRun):
 
     def _place(self, name: str, line: str) -> str | None:
         return ": ".join(filter(None, [name, line]))[:300] or None
-
-
-def _encoded(text: str) -> bytes:
-    try:
-        return text.encode(errors="surrogateescape")
-    except UnicodeEncodeError:  # a model's lone surrogate
-        return text.encode(errors="replace")

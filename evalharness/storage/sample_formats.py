@@ -61,7 +61,7 @@ def program_files(folder: Path) -> list[Path]:
         return []
     languages = map(find_language, plugins.installed(plugins.LANGUAGES))
     return _ending_in(folder, {".py"}) or _ending_in(
-        folder, {Path(language.file_name).suffix.lower() for language in languages}
+        folder, {language.ending.lower() for language in languages}
     )
 
 

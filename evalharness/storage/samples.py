@@ -196,5 +196,5 @@ def write_folder(
 
 def _file_for(sample: Sample, benchmark: Benchmark) -> Path:
     task = benchmark.tasks.get(sample.task_id) or next(iter(benchmark.tasks.values()))
-    ending = Path(find_language(task.language).file_name).suffix
+    ending = find_language(task.language).ending
     return Path(re.sub(r"\W", "_", sample.task_id), f"{sample.extra['index']}{ending}")
