@@ -8,11 +8,9 @@ import click
 from click.core import ParameterSource
 
 from evalharness.cli.flags import flags
-from evalharness.cli.parameters import NamedValue, adding
+from evalharness.cli.parameters import adding
 from evalharness.support.declaration import declared
 from evalharness.support.options import GenerateOptions
-
-__all__ = ["NamedValue", "as_given", "model_options", "resumable"]
 
 MODEL = click.option(
     "--model", metavar="NAME", help="A checkpoint's folder, or a hub or served name."

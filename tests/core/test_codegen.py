@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from evalharness.benchmark.loading import load_benchmark
-from evalharness.cli.model_options import NamedValue
+from evalharness.cli.parameters import NamedValue
 from evalharness.decoding.answering import cut_at_stops
 from evalharness.decoding.records import Answer, ModelSettings
 from evalharness.extraction.extract import extract_program

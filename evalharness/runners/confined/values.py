@@ -131,11 +131,6 @@ def _encode_other(value: Any, depth: int) -> bytes:
     return _sized(b"O" if truth else b"o", _utf8(type(value).__name__[:100]))
 
 
-def is_plain(value: object) -> bool:
-    numpy = sys.modules.get("numpy")
-    return isinstance(value, (*ENCODERS, *((numpy.ndarray, numpy.generic) if numpy else ())))
-
-
 def decode(data: bytes) -> Any:
     reader = _Reader(data)
     try:

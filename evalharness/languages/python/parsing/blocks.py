@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from evalharness.languages.python.parsing.literals import LONG_STRING
-from evalharness.languages.python.parsing.splitting import CODE_START
+from evalharness.languages.python.parsing.splitting import CODE_START, FIRST_LINE
 
 _FENCE = r"(?:(?<!`)`{3,}(?!`)|(?<!~)~{3,}(?!~))"
 _PYTHON = r"(?i:i?py(?:thon)?[\d.]*)"
@@ -21,7 +21,6 @@ _TOKEN = re.compile(
 )
 _FENCE_PARTS = re.compile(r"([ \t]*)(?:`{3,}|~{3,})[ \t{.]*([\w+-]*)")
 _FENCE_LINE = re.compile(rf"^[ \t]*{_FENCE}", re.MULTILINE)
-_FIRST_LINE = re.compile(r"^([ \t]*)[^\s#]", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Block:
 
 def split_blocks(reply: str) -> list[Block]:
     """Every stretch between fences. A reply that begins with code began inside a fence."""
-    first = _FIRST_LINE.search(reply)
+    first = FIRST_LINE.search(reply)
     is_code = bool(first and CODE_START.match(reply, first.end(1)))
     fences = list(_fences(reply))
     inside = is_code and not (fences and fences[0][2])  # a fence with a language only opens
@@ -71,6 +70,6 @@ def _is_runaway(string: str) -> bool:
 
 def _dedent(text: str, margin: int) -> str:
     """Remove a fence's own indentation, as in a list item, where its code shares it."""
-    if margin and (first := _FIRST_LINE.search(text)):
+    if margin and (first := FIRST_LINE.search(text)):
         return re.sub(rf"(?m)^[ \t]{{0,{min(margin, len(first[1]))}}}", "", text)
     return text

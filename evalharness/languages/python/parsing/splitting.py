@@ -16,7 +16,7 @@ CODE_START = re.compile(
 _RESTART = re.compile(_DEFINITION_START)
 _CLAUSE = re.compile(r"(?:else|finally) *:|(?:elif|except)\b")
 _RETURN = re.compile(r"return\b")
-_CONTENT = re.compile(r"^([ \t]*)[^\s#]", re.MULTILINE)
+FIRST_LINE = re.compile(r"^([ \t]*)[^\s#]", re.MULTILINE)
 _LINE_PART = re.compile(rf"{LITERAL}|\\\n|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<end>\n)")
 _SIMPLE_LINE = re.compile(r"""[^\n"'#\\]*(?=\n|\Z)""")
 
@@ -26,7 +26,7 @@ def split_statements(text: str) -> Iterator[tuple[str, int]]:
     start = end = margin = position = 0
     is_open = decorating = returned = False
     body_margin = 0
-    while line := _CONTENT.search(text, position):
+    while line := FIRST_LINE.search(text, position):
         indent, begin = len(line[1]), line.end(1)
         continues = is_open and (
             indent > margin
@@ -55,7 +55,7 @@ def split_statements(text: str) -> Iterator[tuple[str, int]]:
 def logical_lines(text: str) -> Iterator[tuple[int, str, int]]:
     """Each line of code, with those that continue it: its indentation, its text and its end."""
     position = 0
-    while line := _CONTENT.search(text, position):
+    while line := FIRST_LINE.search(text, position):
         position = _end_of_line(text, line.end(1))
         yield len(line[1]), text[line.end(1) : position], position
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
+from evalharness.languages.python.confined.program import MODULE
+
 CHECKS = "__checks__"
-MODULE = "solution"
 CHECKING_CALL = re.compile(r"assert|^(?:raises|warns|deprecated_call|failUnless\w*|failIf\w*)$")
 MAY_CHECK = re.compile(r"assert|raises|warns|deprecated_call|fail|exit|quit")
 MAIN_GUARD = re.compile(r"__name__ == '__main__'|'__main__' == __name__")
