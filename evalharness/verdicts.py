@@ -24,7 +24,7 @@ class Limits:
     seconds_per_passed_input: float = 0
     """What each standard input that a program passes adds to its suite's time. Python gets none,
     since its released rewards are to stay as they are."""
-    is_strict: ClassVar[bool] = False
+    is_budget: ClassVar[bool] = False
 
     def for_test(self, reference_seconds: float) -> float:
         return max(self.min_test_seconds, self.reference_factor * reference_seconds)
@@ -38,7 +38,7 @@ class Budget(Limits):
     could make slow.
     """
 
-    is_strict = True
+    is_budget = True
 
 
 @dataclass(frozen=True)

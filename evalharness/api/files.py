@@ -13,7 +13,7 @@ from evalharness.benchmark.records import Benchmark
 from evalharness.errors import InputError
 from evalharness.scoring.departures import departures
 from evalharness.storage.judged_runs import JudgedRun, Row
-from evalharness.storage.results import problem_of, write_results
+from evalharness.storage.results import statement_of, write_results
 from evalharness.storage.sample_formats import FAILED_EDIT, FILES
 from evalharness.storage.samples import Sample
 from evalharness.workflows.compare import pair, pooled_difference
@@ -40,7 +40,7 @@ def save_results(benchmark: Benchmark, results: Iterable[Result], path: str | Pa
         "intervals": score.intervals,
         "failures": score.failures,
         "partial": score.partial,
-        "problems": {task_id: problem_of(benchmark.tasks[task_id]) for task_id in run.tasks},
+        "problems": {task_id: statement_of(benchmark.tasks[task_id]) for task_id in run.tasks},
         "departures": [*departures(benchmark, run.generation, run.samples_per_task, limits)],
         "coverage": {
             **run.coverage,

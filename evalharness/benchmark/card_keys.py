@@ -56,7 +56,7 @@ def warn_of_idle_keys(card: Card, tasks: Iterable[Task]) -> None:
         warn("source", hub_keys, "the rows come from source.path")
     if card.extends or card.folder:
         return
-    usable = [task for task in tasks if not task.problem]
+    usable = [task for task in tasks if not task.defect]
     for table, suite, columns in (
         ("tests", BASE, card.tests),
         ("extra_tests", PLUS, card.extra_tests),

@@ -56,8 +56,8 @@ def build_benchmark(card: Card) -> Benchmark:
                     raise RowProblem(f"task.id: {task.task_id!r} is an earlier row's id too")
         except RowProblem as problem:
             raise card.error(f"row {number + 1}", f"{problem}.") from problem
-    if tasks and all(task.problem for task in tasks.values()):
-        raise card.error("row 1", f"{next(iter(tasks.values())).problem}.")
+    if tasks and all(task.defect for task in tasks.values()):
+        raise card.error("row 1", f"{next(iter(tasks.values())).defect}.")
     absent = max(0, (card.source.rows or 0) - len(rows))
     return finished(card, Benchmark(card.name, "", tasks, absent_tasks=absent))
 
@@ -237,7 +237,7 @@ def row_task(card: Card, row: Row, number: int, examples: str) -> Task:
     except MissingColumn:
         raise
     except RowProblem as problem:
-        task = replace(task, suites={BASE: Streams((), ())}, problem=str(problem))
+        task = replace(task, suites={BASE: Streams((), ())}, defect=str(problem))
     return replace(task, answer_format=INFILL) if card.task.suffix else task
 
 

@@ -218,7 +218,7 @@ class Task:
     language: str = field(default=PYTHON, repr=False)
     needed_names: Sequence[str] = field(default=(), repr=False)
     """What the tests may take from the program, and so what extraction must keep."""
-    problem: str = field(default="", repr=False)
+    defect: str = field(default="", repr=False)
     """Why no program can be judged on it, if its row shows that."""
     closing: str = field(default="", repr=False)
     """What follows the prompt and a completion, to make a whole program."""

@@ -10,8 +10,9 @@ from evalharness.formats.files import Files
 from evalharness.formats.infill import is_joined
 from evalharness.support.quiet import no_warnings
 
-NO_CODE = "the answer has no code"
-CUT_OFF = "the answer was cut off in its reasoning"
+# Samples files store these words, under "extraction_problem".
+HAS_NO_CODE = "the answer has no code"
+ONLY_REASONED = "the answer was cut off in its reasoning"
 
 
 @dataclass(frozen=True)
@@ -26,16 +27,16 @@ def extract_program(answer: str, task: Task, earlier: Sequence[str] = ()) -> Ext
 
     `earlier` holds the programs of a conversation's turns so far, which edits apply to.
     """
-    shape = format_of(task)
+    answer_format = format_of(task)
     if task.answer_format == INFILL and is_joined(answer, task):
         return Extraction(answer)
     answer = answer.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    reply, _, is_cut_off = split_reasoning(answer, keeps_wrappers=isinstance(shape, Files))
+    reply, _, is_cut_off = split_reasoning(answer, keeps_wrappers=isinstance(answer_format, Files))
     with no_warnings():
-        if isinstance(shape, Files):
-            program = shape.extract_after(earlier, reply, task)
+        if isinstance(answer_format, Files):
+            program = answer_format.extract_after(earlier, reply, task)
         else:
-            program = shape.extract(reply, task, is_cut_off)
+            program = answer_format.extract(reply, task, is_cut_off)
     if not program:
-        return Extraction("", CUT_OFF if is_cut_off else NO_CODE)
+        return Extraction("", ONLY_REASONED if is_cut_off else HAS_NO_CODE)
     return Extraction(program)

@@ -28,6 +28,7 @@ RUNAWAY_SECONDS = 0.2  # a small chance of reaching the time limit
 LEAST_SECONDS = 0.1  # for a suite whose program has nearly spent its budget
 
 Pending = dict[str, Future[SuiteVerdict]]
+"""One answer's verdict, by suite."""
 
 
 @dataclass
@@ -37,8 +38,10 @@ class _Suite:
     baseline_key: str
     verdicts_key: str
     stored: dict[str, SuiteVerdict]
-    verdicts: Pending = field(default_factory=dict)
-    by_syntax: Pending = field(default_factory=dict)
+    """From the cache, by an answer's key, which is its digest."""
+    verdicts: dict[str, Future[SuiteVerdict]] = field(default_factory=dict)
+    """Of this batch, likewise."""
+    by_syntax: dict[str, Future[SuiteVerdict]] = field(default_factory=dict)
     baseline: Future[Baseline] | None = None
 
 
@@ -53,25 +56,28 @@ class Batch:
         self._pool = pool
         self._cache = cache
         # What a budget leaves for one suite depends on the others.
-        self._verdict_cache = None if rules.limits.is_strict else cache
+        self._verdict_cache = None if rules.limits.is_budget else cache
         self._reuse_verdicts = reuse_verdicts
         self._suites: dict[tuple[str, str], _Suite] = {}
         self._spill = Spill()
-        self._setting = digest(rules.libraries, rules.common_imports, rules.processes)
+        self._environment = digest(rules.libraries, rules.common_imports, rules.processes)
 
     def submit(self, task: Task, answer: str) -> Pending:
         """Each suite is a job of its own, from a fresh program."""
-        program, pending = digest(answer), Pending()
+        answer_key, pending = digest(answer), Pending()
         for name in self._names(task):
             suite = self._suite(task, name)
-            if program not in suite.verdicts:
-                earlier = [*pending.values()] if self.rules.limits.is_strict else []
-                suite.verdicts[program] = (
-                    then(earlier[-1], partial(self._go_on, suite, program, answer, earlier))
+            if answer_key not in suite.verdicts:
+                earlier = [*pending.values()] if self.rules.limits.is_budget else []
+                suite.verdicts[answer_key] = (
+                    then(
+                        earlier[-1],
+                        partial(self._continue_budget, suite, answer_key, answer, earlier),
+                    )
                     if earlier
-                    else self._verdict(suite, program, answer)
+                    else self._verdict(suite, answer_key, answer)
                 )
-            pending[name] = suite.verdicts[program]
+            pending[name] = suite.verdicts[answer_key]
         return pending
 
     def baselines(self, task: Task) -> list[Future[Baseline]]:
@@ -96,14 +102,14 @@ class Batch:
             )
             runner = runner_for(alone, name)
             content = hashlib.sha256(pickle.dumps(runner)).hexdigest()
-            baseline_key = digest(content, self._setting, runner.language.versions)
+            baseline_key = digest(content, self._environment, runner.language.versions)
             key = digest(baseline_key, self.rules.limits, self.rules.every_test)
             cache = self._verdict_cache if self._reuse_verdicts else None
             stored = cache.load_verdicts(key) if cache else {}
             # A copy, since a runner that has been asked anything holds more than a worker needs.
             suite = _Suite(copy(runner), Parcel(content, runner), baseline_key, key, stored)
             self._suites[task.task_id, name] = suite
-            if self.rules.limits.is_strict:  # here, since later suites are started by other threads
+            if self.rules.limits.is_budget:  # here, since later suites are started by other threads
                 self._baseline(suite)
         return self._suites[task.task_id, name]
 
@@ -123,37 +129,40 @@ class Batch:
             suite.baseline = self._spill.keeping(suite.baseline)
         return suite.baseline
 
-    def _verdict(self, suite: _Suite, program: str, answer: str) -> Future[SuiteVerdict]:
-        if program in suite.stored:
-            return ready(suite.stored[program])
+    def _verdict(self, suite: _Suite, answer_key: str, answer: str) -> Future[SuiteVerdict]:
+        if answer_key in suite.stored:
+            return ready(suite.stored[answer_key])
         baseline, runner = self._baseline(suite), suite.runner
-        run = partial(then, baseline, partial(self._queue, suite, program, answer, self.rules))
+        run = partial(then, baseline, partial(self._queue, suite, answer_key, answer, self.rules))
         is_worth_parsing = self._verdict_cache and _is_costly(baseline)
         if not (is_worth_parsing and format_of(runner.task).is_source):
             return run()
-        syntax = runner.language.syntax_key(answer) or program
+        syntax = runner.language.syntax_key(answer) or answer_key
         if syntax in suite.by_syntax:
-            return then(suite.by_syntax[syntax], partial(self._share, suite, program, run))
+            return then(
+                suite.by_syntax[syntax], partial(self._take_from_twin, suite, answer_key, run)
+            )
         suite.by_syntax[syntax] = run()
         return suite.by_syntax[syntax]
 
-    def _share(
+    def _take_from_twin(
         self,
         suite: _Suite,
-        program: str,
+        answer_key: str,
         run: Callable[[], Future[SuiteVerdict]],
-        twins: SuiteVerdict,
+        of_twin: SuiteVerdict,
     ) -> Future[SuiteVerdict]:
-        if twins.failure and twins.failure.line:  # this program's line may be another
+        """A twin is an earlier program with the same syntax, and so the same verdict."""
+        if of_twin.failure and of_twin.failure.line:  # this program's line may be another
             return run()
         if self._verdict_cache:
-            self._verdict_cache.store_verdict(suite.verdicts_key, program, twins)
-        return ready(twins)
+            self._verdict_cache.store_verdict(suite.verdicts_key, answer_key, of_twin)
+        return ready(of_twin)
 
-    def _go_on(
+    def _continue_budget(
         self,
         suite: _Suite,
-        program: str,
+        answer_key: str,
         answer: str,
         earlier: list[Future[SuiteVerdict]],
         last: SuiteVerdict,
@@ -165,14 +174,14 @@ class Batch:
         left = limits.min_suite_seconds - sum(future.result().seconds for future in earlier)
         left = max(left, min(limits.min_suite_seconds, LEAST_SECONDS))
         limits = replace(limits, min_test_seconds=left, min_suite_seconds=left)
-        queue = partial(self._queue, suite, program, answer, replace(self.rules, limits=limits))
+        queue = partial(self._queue, suite, answer_key, answer, replace(self.rules, limits=limits))
         return then(self._baseline(suite), queue)
 
     def _queue(
-        self, suite: _Suite, program: str, answer: str, rules: Rules, baseline: Baseline
+        self, suite: _Suite, answer_key: str, answer: str, rules: Rules, baseline: Baseline
     ) -> Future[SuiteVerdict]:
         cache, runner = self._verdict_cache, suite.runner
-        keep = partial(cache.store_verdict, suite.verdicts_key, program) if cache else None
+        keep = partial(cache.store_verdict, suite.verdicts_key, answer_key) if cache else None
         risk = RUNAWAY_SECONDS if runner.language.may_run_away(answer, runner.task) else 0
         # Two runs of a reference differ in their times.
         parcels = [suite.parcel, Parcel(f"{suite.baseline_key} {baseline.seconds}", baseline)]

@@ -47,8 +47,8 @@ class Judge:
 
     def why_unusable(self, task: Task, rules: Rules) -> str | None:
         """What shows without running anything. What its own code imports, any right program may."""
-        if task.problem:
-            return task.problem
+        if task.defect:
+            return task.defect
         if not any(suite.inputs for suite in task.suites.values()):
             return NO_TESTS
         tests = (source for suite in task.suites.values() for source in suite.sources)

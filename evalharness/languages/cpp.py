@@ -9,14 +9,15 @@ from evalharness.languages.parsed import ParsedLanguage
 from evalharness.languages.toolchain import Tool, ask, prepared
 
 FOR_CONTESTS = ("-O2", "-DONLINE_JUDGE")
-EVERYTHING = "#include <bits/stdc++.h>"
+ALL_HEADERS = "#include <bits/stdc++.h>"
 # Before it may stand only what cannot change its meaning.
-INCLUDES_EVERYTHING = re.compile(
+INCLUDES_ALL_HEADERS = re.compile(
     r"(?:\s|//.*\n|/\*(?:(?!\*/)[\s\S])*\*/|# *include *<[\w./]+>)*"
     r"# *include *[<\"]bits/stdc\+\+\.h"
 )
 MAIN = re.compile(r"\bmain *\([^)]*\)\s*\{")
-# It runs when `main` returns, and not on `exit`.
+# Goes between the program and its tests. It restores `assert`, and its function prints the marker
+# when `main` returns, but not on `exit`.
 END = """
 #undef NDEBUG
 #include <assert.h>
@@ -45,11 +46,12 @@ class C(ParsedLanguage):
         files = super().steps(program).files
         source = files[self.file_name]
         flags = (self.standard, *(program.flags if program.has_tests else FOR_CONTESTS))
-        build = [self.tools[0].name, *flags, *self.shortcuts(source, flags), "-w", "-pipe"]
+        build = [self.tools[0].name, *flags, *self.header_flags(source, flags), "-w", "-pipe"]
         build += [self.file_name, "-o", "main", "-lm", *["-lcrypto"] * ("openssl/" in source)]
         return Steps(files, build, ["main"], ["./main"])
 
-    def shortcuts(self, source: str, flags: tuple[str, ...]) -> list[str]:
+    def header_flags(self, source: str, flags: tuple[str, ...]) -> list[str]:
+        """Those that use a precompiled header, where that cannot change the program's meaning."""
         return []
 
 
@@ -60,15 +62,15 @@ class Cpp(C):
     tools = (Tool("g++", "apt install g++"),)
     standard = "-std=c++17"
 
-    def shortcuts(self, source: str, flags: tuple[str, ...]) -> list[str]:
-        header = INCLUDES_EVERYTHING.match(source[:5000]) and _precompiled(self.tools[0], flags)
+    def header_flags(self, source: str, flags: tuple[str, ...]) -> list[str]:
+        header = INCLUDES_ALL_HEADERS.match(source[:5000]) and _precompiled(self.tools[0], flags)
         return ["-include", str(header)] if header else []
 
 
 @cache
 def _precompiled(compiler: Tool, flags: tuple[str, ...]) -> Path | None:
     def make(folder: Path) -> None:
-        (folder / "all.h").write_text(EVERYTHING)
+        (folder / "all.h").write_text(ALL_HEADERS)
         ask(compiler.path, *flags, "-x", "c++-header", "all.h", cwd=folder)
 
     folder = prepared("cpp-header", (compiler.path, compiler.version, flags), make)

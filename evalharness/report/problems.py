@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from evalharness.benchmark.download import no_downloads
 from evalharness.benchmark.loading import is_named, load_benchmark
 from evalharness.errors import HarnessError
-from evalharness.storage.results import problem_of
+from evalharness.storage.results import statement_of
 
 
 def problems_at_hand(dataset: str, variant: str | None, digest: str | None) -> Mapping[str, str]:
@@ -21,4 +21,4 @@ def problems_at_hand(dataset: str, variant: str | None, digest: str | None) -> M
         return {}
     if benchmark.digest != digest:
         return {}
-    return {task_id: problem_of(task) for task_id, task in benchmark.tasks.items()}
+    return {task_id: statement_of(task) for task_id, task in benchmark.tasks.items()}

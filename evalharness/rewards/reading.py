@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from evalharness.benchmark.cells import RowProblem
 from evalharness.benchmark.records import FILES, CommandTests, Task
-from evalharness.extraction.extract import NO_CODE, Extraction, extract_program
+from evalharness.extraction.extract import HAS_NO_CODE, Extraction, extract_program
 from evalharness.rewards.own_tests import task_of
 from evalharness.rewards.records import Item, Rubric
 
@@ -27,7 +27,7 @@ def without_tests(task: Task) -> Task:
 
 def last_program(answer: tuple[Task, str | list[str]]) -> Extraction:
     task, completion = answer
-    found = Extraction("", NO_CODE)
+    found = Extraction("", HAS_NO_CODE)
     turns = [completion] if isinstance(completion, str) else completion
     if task.answer_format == FILES:  # each turn edits what the earlier ones left
         answers: list[str] = []

@@ -22,9 +22,10 @@ class AppendedRunner(Runner[AppendedTests]):
         return bool(self.task.reference) or not self.tests.are_known_to_check
 
     def baseline(self, sandbox: Sandbox, rules: Rules) -> Baseline:
-        task, shape = self.task, format_of(self.task)
+        task = self.task
+        reference = format_of(task).program(task.reference, task)
         rules = replace(rules, limits=Limits(60, memory_bytes=rules.limits.memory_bytes))
-        verdict = self.run(sandbox, shape.program(task.reference, task), Baseline(), rules)
+        verdict = self.run(sandbox, reference, Baseline(), rules)
         if task.reference and verdict.failure:
             raise BrokenTask(task.task_id, str(verdict.failure))
         if not (task.reference or verdict.failure):

@@ -60,11 +60,11 @@ class Comparison:
         Nothing here comes from the program, so whatever goes wrong is our fault.
         """
         monitor, limits, self.size = self._comparator().monitor, self.limits, 0
-        least = 0.0 if limits.is_strict else MIN_COMPARATOR_SECONDS
+        least = 0.0 if limits.is_budget else MIN_COMPARATOR_SECONDS
         monitor.begin_step(max(least, limits.for_test(cost[0])), IN_FULL_FACTOR * cost[1])
         try:
             if not self.briefed:
-                least = 0 if limits.is_strict else Limits.min_suite_seconds
+                least = 0 if limits.is_budget else Limits.min_suite_seconds
                 seconds, handling = self.suite_cost
                 monitor.begin_job(max(least, limits.for_suite(seconds)), IN_FULL_FACTOR * handling)
                 self._tell("begin", *self.briefing)

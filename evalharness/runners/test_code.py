@@ -73,7 +73,8 @@ class TestCodeRunner(Runner[Assertions]):
 
     def _try_without_program(self, sandbox: Sandbox, rules: Rules) -> None:
         """Only across the boundary does it show that tests fail before they reach the program."""
-        empty = (shape := format_of(self.task)).program(shape.empty_answer(self.task), self.task)
+        answer_format = format_of(self.task)
+        empty = answer_format.program(answer_format.empty_answer(self.task), self.task)
         try:
             self._run(sandbox, empty, replace(rules, every_test=True), False).verdict()
         except UnusableTests as problem:

@@ -109,7 +109,7 @@ class TestRun:
             tests, program = sandbox.start_pair(policy, *jobs)
             stack.enter_context(closing(program))
             stack.enter_context(closing(tests))
-            tests.monitor.begin_job(left if limits.is_strict else 2 * left, START_SECONDS)
+            tests.monitor.begin_job(left if limits.is_budget else 2 * left, START_SECONDS)
         program.monitor.begin_job(left, START_SECONDS * (tests is program and self.uses_pytest))
         tests.gathers_replies = not self.measures
         return tests, program

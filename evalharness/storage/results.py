@@ -70,7 +70,7 @@ def results_stem(results: Path) -> str:
     return re.sub(ending, "", results.name)
 
 
-def problem_of(task: Task) -> str:
+def statement_of(task: Task) -> str:
     """What the task shows the model, since results are read without their benchmark."""
     if task.answer_format == INFILL:  # its prompt is only the code before the hole
         text = format_of(task).question(task)

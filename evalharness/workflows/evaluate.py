@@ -13,7 +13,7 @@ from typing import Any
 
 from evalharness.benchmark.records import PLUS, PYTHON, Benchmark, Task
 from evalharness.errors import HarnessError
-from evalharness.extraction.extract import NO_CODE
+from evalharness.extraction.extract import HAS_NO_CODE
 from evalharness.failure_kinds import SYNTAX_ERROR
 from evalharness.judge.batch import Pending
 from evalharness.judge.judge import Judge
@@ -23,7 +23,7 @@ from evalharness.scoring.departures import departures
 from evalharness.scoring.groups import group_tasks
 from evalharness.scoring.scores import Scores, first_failure, score
 from evalharness.storage.fuller_results import Extent, place_results
-from evalharness.storage.results import Origin, problem_of, result_row, write_results
+from evalharness.storage.results import Origin, result_row, statement_of, write_results
 from evalharness.storage.samples import Sample
 from evalharness.storage.spooled import Selection, SpooledList
 from evalharness.storage.tokens import with_tokens_of
@@ -142,7 +142,7 @@ class Evaluation:
             self._added.setdefault(task.task_id, []).append((len(self._samples), pending))
             self._samples.append(sample)
             earlier = [
-                self._submit(task, p, None if p else NO_CODE) for p in sample.earlier_programs
+                self._submit(task, p, None if p else HAS_NO_CODE) for p in sample.earlier_programs
             ]
             self._by_turn.setdefault(task.task_id, []).append([*earlier, pending])
             self._turns = max(self._turns, sample.max_turns)
@@ -358,7 +358,7 @@ class Evaluation:
                 "max_memory_bytes": limits.memory_bytes,
             },
             "test_details": self._rules.every_test,
-            "problems": {t: problem_of(self._benchmark.tasks[t]) for t in self._added},
+            "problems": {t: statement_of(self._benchmark.tasks[t]) for t in self._added},
         }
 
 

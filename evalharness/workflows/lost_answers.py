@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from evalharness.benchmark.records import Benchmark
-from evalharness.extraction.extract import CUT_OFF
+from evalharness.extraction.extract import ONLY_REASONED
 from evalharness.failure_kinds import FILTERED, REFUSED
 from evalharness.prompting.records import REASONING, Mode
 from evalharness.storage.samples import Sample
@@ -78,7 +78,7 @@ def blamed_on_ending(verdict: Verdict, sample: Sample) -> Verdict:
 
 
 def _only_reasoned(sample: Sample) -> bool:
-    return sample.problem == CUT_OFF or bool(
+    return sample.problem == ONLY_REASONED or bool(
         sample.is_cut_off and sample.extra.get("reasoning_tokens")
     )
 

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 
 from evalharness.benchmark.records import FILES, INFILL, PYTHON, Task
-from evalharness.extraction.extract import CUT_OFF, extract_program
+from evalharness.extraction.extract import ONLY_REASONED, extract_program
 from evalharness.extraction.reasoning import split_reasoning
 from evalharness.formats.files import are_files
 from evalharness.languages.language import find_language
@@ -38,7 +38,7 @@ def extract_sample(task: Task, sample: Sample) -> Sample:
             extra.get(key) for key in ("reasoning", "reasoning_tokens", "completion_tokens")
         )
         only_reasoned = sample.is_cut_off and spent and not answer.strip()
-        extra["extraction_problem"] = CUT_OFF if only_reasoned else extraction.problem
+        extra["extraction_problem"] = ONLY_REASONED if only_reasoned else extraction.problem
     is_files = takes_files and not extraction.problem
     return Sample(sample.task_id, extraction.program, extra, is_files=is_files)
 

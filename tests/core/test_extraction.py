@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evalharness.benchmark.records import Task
-from evalharness.extraction.extract import CUT_OFF, NO_CODE, Extraction, extract_program
+from evalharness.extraction.extract import HAS_NO_CODE, ONLY_REASONED, Extraction, extract_program
 
 PROMPT = 'def f(x):\n    """Add one."""\n'
 TASK = Task("T/0", PROMPT, "f", "", {})
@@ -151,12 +151,14 @@ def test_code_that_the_compiler_gives_up_on_reaches_the_judge(piece):
 
 @pytest.mark.parametrize("opener", [opener for opener, _ in REASONING if opener])
 def test_a_draft_in_unfinished_reasoning_is_not_an_answer(opener):
-    assert extract_program(f"{opener}Try\n{fenced(RIGHT)}but", TASK) == Extraction("", CUT_OFF)
+    assert extract_program(f"{opener}Try\n{fenced(RIGHT)}but", TASK) == Extraction(
+        "", ONLY_REASONED
+    )
 
 
 @pytest.mark.parametrize("answer", ["", "I can't.", "```python\n\n```", f"{RIGHT}</think>No."])
 def test_no_code(answer):
-    assert extract_program(answer, TASK) == Extraction("", NO_CODE)
+    assert extract_program(answer, TASK) == Extraction("", HAS_NO_CODE)
 
 
 @pytest.mark.parametrize(

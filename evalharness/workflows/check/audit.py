@@ -114,7 +114,7 @@ def _duplicates(
     """A faulty row has only exact copies, so that a mended version of it is kept."""
     first: dict[str, str] = {}
     for task_id, findings in found.items():
-        if (task := tasks[task_id]).problem:
+        if (task := tasks[task_id]).defect:
             continue
         prompt = digest(task.prompt.split(), task.question.split(), task.files)
         with huge_integers():

@@ -69,13 +69,13 @@ def _row_by_row(card: Card) -> Source | None:
         except RowProblem as problem:
             refused.append(Finding(task_id, UNREADABLE, str(problem), number + 1))
             suites = {BASE: Streams((), ())}
-            task = Task(task_id, "", "", "", suites, facts=row or {}, problem=str(problem))
+            task = Task(task_id, "", "", "", suites, facts=row or {}, defect=str(problem))
         if task_id in tasks:
             cause = f"row {number + 1} has the id of row {places[task_id]}"
             refused.append(Finding(task_id, REPEATED_ID, cause, number + 1))
         else:
             tasks[task_id], places[task_id] = task, number + 1
-    if all(task.problem for task in tasks.values()):
+    if all(task.defect for task in tasks.values()):
         return None
     benchmark = card_tasks.finished(card, Benchmark(card.name, "", tasks))
     return Source(benchmark, card, places, refused, example_rows)
