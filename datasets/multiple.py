@@ -50,7 +50,7 @@ def _function_in(prompt: str) -> str:
 def load(source: str, variant: str | None, lang: str) -> Benchmark:
     name, language = f"multiple-{source}-{lang}", find_language(lang)
     refuse_variant(name, variant)
-    if lang != (ending := language.ending[1:]):
+    if lang != (ending := language.file_ending[1:]):
         raise InputError(f"MultiPL-E calls that language {ending}: multiple-{source}-{ending}.")
     file = f"multipl-e/{source}-{lang}.jsonl.gz"
     own = users_file(file)

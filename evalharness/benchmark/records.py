@@ -17,7 +17,10 @@ INFILL, EDIT = "infill", "edit"
 
 
 class Tests:
-    """A suite. Each kind is a frozen dataclass that derives from this, and has its own runner."""
+    """A suite. Each kind is a frozen dataclass that derives from this, and has its own runner.
+
+    The kinds' names and fields are part of a benchmark's digest, so they cannot be renamed.
+    """
 
     runner: ClassVar[str]
     """Its name in the entry-point group of test runners."""

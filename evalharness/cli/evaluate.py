@@ -19,7 +19,7 @@ from evalharness.support.options import ScoreOptions
 
 if TYPE_CHECKING:
     from evalharness.scoring.usage import Prices
-    from evalharness.workflows.evaluate import Outcome
+    from evalharness.workflows.outcome import Outcome
 
 logger = logging.getLogger(__name__)
 

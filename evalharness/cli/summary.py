@@ -6,7 +6,7 @@ from typing import Any
 
 from evalharness.benchmark.records import BASE, PLUS
 from evalharness.cli.terminal import some
-from evalharness.workflows.evaluate import Coverage, Outcome
+from evalharness.workflows.outcome import Coverage, Outcome
 
 HEADINGS = {BASE: "{} (base tests)", PLUS: "{}+ (base + extra tests)"}
 

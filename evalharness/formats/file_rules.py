@@ -56,7 +56,7 @@ def known_files(task: Task) -> dict[str, str]:
 
 def own_sources(task: Task) -> str:
     """The code in its known files."""
-    ending = find_language(task.language).ending
+    ending = find_language(task.language).file_ending
     return "\n".join(text for path, text in known_files(task).items() if path.endswith(ending))
 
 
@@ -112,7 +112,7 @@ def refusal(files: Mapping[str, str], task: Task) -> str | None:
 def obvious_file(task: Task) -> str | None:
     """The only one that the reference changes, or else that the statement or start/ offers."""
     language = find_language(task.language)
-    usual, ending = language.file_name, language.ending
+    usual, ending = language.file_name, language.file_ending
     changed = [p for p, text in reference_files(task).items() if text != task.files.get(p)]
     named = re.findall(rf"(?<![\w./-])\w[\w./-]*{re.escape(ending)}\b", task.question)
     named = [next((p for p in task.files if p.endswith(f"/{n}")), n) for n in named]

@@ -38,7 +38,7 @@ class _Suite:
     baseline_key: str
     verdicts_key: str
     stored: dict[str, SuiteVerdict]
-    """From the cache, by an answer's key, which is its digest."""
+    """From the cache, by an answer's id, which is its digest."""
     verdicts: dict[str, Future[SuiteVerdict]] = field(default_factory=dict)
     """Of this batch, likewise."""
     by_syntax: dict[str, Future[SuiteVerdict]] = field(default_factory=dict)
@@ -64,20 +64,17 @@ class Batch:
 
     def submit(self, task: Task, answer: str) -> Pending:
         """Each suite is a job of its own, from a fresh program."""
-        answer_key, pending = digest(answer), Pending()
+        answer_id, pending = digest(answer), Pending()
         for name in self._names(task):
             suite = self._suite(task, name)
-            if answer_key not in suite.verdicts:
-                earlier = [*pending.values()] if self.rules.limits.is_budget else []
-                suite.verdicts[answer_key] = (
-                    then(
-                        earlier[-1],
-                        partial(self._continue_budget, suite, answer_key, answer, earlier),
-                    )
-                    if earlier
-                    else self._verdict(suite, answer_key, answer)
-                )
-            pending[name] = suite.verdicts[answer_key]
+            if answer_id not in suite.verdicts:
+                if pending and self.rules.limits.is_budget:
+                    earlier = [*pending.values()]
+                    go_on = partial(self._continue_budget, suite, answer_id, answer, earlier)
+                    suite.verdicts[answer_id] = then(earlier[-1], go_on)
+                else:
+                    suite.verdicts[answer_id] = self._verdict(suite, answer_id, answer)
+            pending[name] = suite.verdicts[answer_id]
         return pending
 
     def baselines(self, task: Task) -> list[Future[Baseline]]:
@@ -129,26 +126,25 @@ class Batch:
             suite.baseline = self._spill.keeping(suite.baseline)
         return suite.baseline
 
-    def _verdict(self, suite: _Suite, answer_key: str, answer: str) -> Future[SuiteVerdict]:
-        if answer_key in suite.stored:
-            return ready(suite.stored[answer_key])
+    def _verdict(self, suite: _Suite, answer_id: str, answer: str) -> Future[SuiteVerdict]:
+        if answer_id in suite.stored:
+            return ready(suite.stored[answer_id])
         baseline, runner = self._baseline(suite), suite.runner
-        run = partial(then, baseline, partial(self._queue, suite, answer_key, answer, self.rules))
+        run = partial(then, baseline, partial(self._queue, suite, answer_id, answer, self.rules))
         is_worth_parsing = self._verdict_cache and _is_costly(baseline)
         if not (is_worth_parsing and format_of(runner.task).is_source):
             return run()
-        syntax = runner.language.syntax_key(answer) or answer_key
+        syntax = runner.language.syntax_key(answer) or answer_id
         if syntax in suite.by_syntax:
-            return then(
-                suite.by_syntax[syntax], partial(self._take_from_twin, suite, answer_key, run)
-            )
+            take = partial(self._take_from_twin, suite, answer_id, run)
+            return then(suite.by_syntax[syntax], take)
         suite.by_syntax[syntax] = run()
         return suite.by_syntax[syntax]
 
     def _take_from_twin(
         self,
         suite: _Suite,
-        answer_key: str,
+        answer_id: str,
         run: Callable[[], Future[SuiteVerdict]],
         of_twin: SuiteVerdict,
     ) -> Future[SuiteVerdict]:
@@ -156,13 +152,13 @@ class Batch:
         if of_twin.failure and of_twin.failure.line:  # this program's line may be another
             return run()
         if self._verdict_cache:
-            self._verdict_cache.store_verdict(suite.verdicts_key, answer_key, of_twin)
+            self._verdict_cache.store_verdict(suite.verdicts_key, answer_id, of_twin)
         return ready(of_twin)
 
     def _continue_budget(
         self,
         suite: _Suite,
-        answer_key: str,
+        answer_id: str,
         answer: str,
         earlier: list[Future[SuiteVerdict]],
         last: SuiteVerdict,
@@ -174,14 +170,14 @@ class Batch:
         left = limits.min_suite_seconds - sum(future.result().seconds for future in earlier)
         left = max(left, min(limits.min_suite_seconds, LEAST_SECONDS))
         limits = replace(limits, min_test_seconds=left, min_suite_seconds=left)
-        queue = partial(self._queue, suite, answer_key, answer, replace(self.rules, limits=limits))
+        queue = partial(self._queue, suite, answer_id, answer, replace(self.rules, limits=limits))
         return then(self._baseline(suite), queue)
 
     def _queue(
-        self, suite: _Suite, answer_key: str, answer: str, rules: Rules, baseline: Baseline
+        self, suite: _Suite, answer_id: str, answer: str, rules: Rules, baseline: Baseline
     ) -> Future[SuiteVerdict]:
         cache, runner = self._verdict_cache, suite.runner
-        keep = partial(cache.store_verdict, suite.verdicts_key, answer_key) if cache else None
+        keep = partial(cache.store_verdict, suite.verdicts_key, answer_id) if cache else None
         risk = RUNAWAY_SECONDS if runner.language.may_run_away(answer, runner.task) else 0
         # Two runs of a reference differ in their times.
         parcels = [suite.parcel, Parcel(f"{suite.baseline_key} {baseline.seconds}", baseline)]

@@ -46,7 +46,10 @@ class Judge:
         return (result for part in parts for result in part.result())
 
     def why_unusable(self, task: Task, rules: Rules) -> str | None:
-        """What shows without running anything. What its own code imports, any right program may."""
+        """Why no program can be judged on it here, as far as that shows without running anything.
+
+        A right program may import whatever the task's own code does, so that must be installed.
+        """
         if task.defect:
             return task.defect
         if not any(suite.inputs for suite in task.suites.values()):

@@ -1,4 +1,8 @@
-"""The code blocks of a Markdown reply."""
+"""The code blocks of a Markdown reply, for every language but Python.
+
+Python's reader (`python/parsing/blocks.py`) also passes over fences inside strings, and that of
+answers of files (`formats/file_blocks.py`) nests fences and reads their labels.
+"""
 
 import re
 from collections.abc import Container

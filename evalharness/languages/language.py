@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # prompting and extraction work on Windows too, where there i
 
 BUILD_PROCESSES = 32
 LONGEST_MESSAGE = 300
+SEARCHED_BYTES = 1 << 16  # of an output, for the line that says what went wrong
 OUT_OF_MEMORY = re.compile(
     r"bad_alloc|OutOfMemoryError|out of memory|memory allocation of|cannot allocate", re.IGNORECASE
 )
@@ -41,7 +42,7 @@ class Program:
 
 @dataclass(frozen=True)
 class Steps:
-    """A command may begin with a tool's name."""
+    """How one program is built and run. A command may begin with a tool's name."""
 
     files: Mapping[str, str]
     build: Sequence[str]
@@ -106,13 +107,13 @@ class Language:
         return type(self).__name__
 
     @property
-    def ending(self) -> str:
+    def file_ending(self) -> str:
         """Of its source files, with the dot."""
         return os.path.splitext(self.file_name)[1]
 
     @property
     def names(self) -> set[str]:
-        return {self.name, self.title.lower(), self.ending[1:], *self.fence_names}
+        return {self.name, self.title.lower(), self.file_ending[1:], *self.fence_names}
 
     @property
     def versions(self) -> dict[str, str]:
@@ -185,7 +186,7 @@ class Language:
         rules: Rules,
         made: Mapping[str, bytes] | None = None,
     ) -> Executable:
-        """`made` is what the build would make, if that is at hand."""
+        """Builds in the sandbox, unless `made` already holds what the build would make."""
         files = made or {path: text.encode(errors="replace") for path, text in steps.files.items()}
         policy = replace(self.toolchain, memory_bytes=rules.limits.memory_bytes)
         if steps.build and not made:
@@ -196,8 +197,9 @@ class Language:
             if built.stopped:
                 raise BuildError(Failure.of(built.stopped, ", while compiling"))
             if built.returncode:
-                said = (built.stderr + built.stdout)[: 1 << 16].decode(errors="replace")
-                raise BuildError(Failure(COMPILE_ERROR, first_line(self.error, said) or said[:300]))
+                said = (built.stderr + built.stdout)[:SEARCHED_BYTES].decode(errors="replace")
+                message = first_line(self.error, said) or said[:LONGEST_MESSAGE]
+                raise BuildError(Failure(COMPILE_ERROR, message))
             files = dict(built.files) if steps.built else files
         processes = max(policy.processes, self.processes, rules.processes)
         command = replace(self.command(steps.run, files), links={})
@@ -215,8 +217,8 @@ class Language:
     def failure_in(self, ended: Exit) -> Failure | None:
         if ended.stopped or not ended.problem:
             return Failure.of(ended.stopped) if ended.stopped else None
-        errors = ended.stderr[: 1 << 16].decode(errors="replace")
-        said = f"{errors}\n{ended.stdout[-(1 << 16) :].decode(errors='replace')}"
+        errors = ended.stderr[:SEARCHED_BYTES].decode(errors="replace")
+        said = f"{errors}\n{ended.stdout[-SEARCHED_BYTES:].decode(errors='replace')}"
         if line := first_line(OUT_OF_MEMORY.pattern, errors):
             return Failure(MEMORY, line)
         if line := first_line(self.failed_check, said):
@@ -270,7 +272,7 @@ def find_language(name: str) -> Language:
 
 
 def first_line(pattern: str, text: str) -> str:
-    """The first line that has it, or the pattern's own group."""
+    """The first line that has it, shortened."""
     found = re.search(rf"(?m)^(?=.*\S).*?(?:{pattern}).*", re.sub(r"(?m)^(.{500}).+", r"\1", text))
     return shortened(found[0]) if found else ""
 

@@ -43,6 +43,8 @@ class Item:
 class ParsedLanguage(Language):
     grammar: str
     """The function that gives it, as `module:name`."""
+    depth = 1
+    """How many braces are open in the body of a task's function."""
 
     @cached_property
     def parser(self) -> tree_sitter.Parser:
@@ -62,9 +64,6 @@ class ParsedLanguage(Language):
         # A grammar may trip over valid code, Bash's above all. Then the margin decides.
         is_closed = "\n}" in re.split(r"(?m)^\S.*\{$", source)[-1]
         return source if is_closed and self.parse(whole).has_error else whole
-
-    depth = 1
-    """How many braces are open in the body of a task's function."""
 
     def items(self, source: str, task: Task) -> list[Item]:
         return [*items_in(self.parse(source))]

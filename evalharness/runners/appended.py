@@ -22,6 +22,7 @@ class AppendedRunner(Runner[AppendedTests]):
         return bool(self.task.reference) or not self.tests.are_known_to_check
 
     def baseline(self, sandbox: Sandbox, rules: Rules) -> Baseline:
+        """The reference must pass. Where there is none, an empty program must fail."""
         task = self.task
         reference = format_of(task).program(task.reference, task)
         rules = replace(rules, limits=Limits(60, memory_bytes=rules.limits.memory_bytes))
@@ -44,6 +45,7 @@ class AppendedRunner(Runner[AppendedTests]):
         tests, language = self.tests, self.language
         tally = Tally(len(tests.inputs), rules.every_test, lambda _: "")
         limit = rules.limits.for_test(baseline.seconds)
+        suite_limit = rules.limits.for_suite(baseline.seconds)
         while tally.goes_on:
             marker = secrets.token_hex(12)
             try:
@@ -51,13 +53,14 @@ class AppendedRunner(Runner[AppendedTests]):
             except ValueError as error:
                 raise UnusableTests(self.task.task_id, f"its tests cannot run: {error}") from error
             whole = Program({language.file_name: source}, has_tests=True, flags=tests.flags)
-            left = rules.limits.for_suite(baseline.seconds) - tally.seconds
+            seconds = max(0.1, min(limit, suite_limit - tally.seconds))
             try:
-                ran = language.build(sandbox, whole, rules)("", max(0.1, min(limit, left)))
+                executable = language.build(sandbox, whole, rules)
+                ran = executable("", seconds)
             except BuildError as error:
                 tally.record(error.failure)
                 continue
-            tally.charge(ran.seconds, limit, rules.limits.for_suite(baseline.seconds))
+            tally.charge(ran.seconds, limit, suite_limit)
             early = Failure(CRASH, "it exited before its tests had ended")
             tally.record(ran.failure or (None if marker in ran.output else early))
         return tally.verdict()

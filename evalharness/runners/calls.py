@@ -77,6 +77,7 @@ class CallRunner(Runner[Calls]):
         returns_list = failure and (failure.actual or "").startswith(("[", "(", "<list", "<tuple"))
         if not (isinstance(tests, UnwrappedCalls) and returns_list and 0 in verdict.failed_tests):
             return verdict
+        # The function may be meant to return those lists of one after all.
         outputs = [[each] for each in tests.outputs or ()]
         wrapped = Calls(tests.inputs, tests.atol, tests.checker, outputs=outputs)
         other = CallRunner(replace(self.task, suites={self.suite: wrapped}), self.suite)
@@ -90,10 +91,12 @@ class CallRunner(Runner[Calls]):
         return replace(tests, inputs=[tests.inputs[test] for test in kept], outputs=outputs)
 
     def function(self, program: Program, rules: Rules) -> dict[str, Any]:
+        """The arguments that tell a confined job which function to load and call."""
         called = {"entry_point": self.task.entry_point, "drains": self.tests.iterates_result}
         return arguments_for(program, rules) | called
 
     def reference(self, rules: Rules) -> dict[str, Any]:
+        """Likewise, for the function that gives the expected values."""
         if self.tests.outputs is not None:
             return IDENTITY
         job = self.function(format_of(self.task).program(self.task.reference, self.task), rules)

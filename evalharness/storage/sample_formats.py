@@ -61,7 +61,7 @@ def program_files(folder: Path) -> list[Path]:
         return []
     languages = map(find_language, plugins.installed(plugins.LANGUAGES))
     return _ending_in(folder, {".py"}) or _ending_in(
-        folder, {language.ending.lower() for language in languages}
+        folder, {language.file_ending.lower() for language in languages}
     )
 
 

@@ -150,7 +150,8 @@ def _whole_program(entry: Entry, task: Task, stops: Sequence[str]) -> str:
         # MultiPL-E's tests bring the brace that its stops cut off.
         is_cut = task.language != PYTHON and not (task.instruction or task.question)
         return task.prompt + (_before(stops, code) if is_cut else code) + task.closing
-    if not (task.closing and isinstance(entry.task, int)):
+    is_numbered = isinstance(entry.task, int)  # by its place in a list of generations
+    if not (task.closing and is_numbered):
         return code
     # bigcode-evaluation-harness lists the stripped prompt with a completion that it has cut.
     added = code.removeprefix(task.prompt.strip())
@@ -196,5 +197,5 @@ def write_folder(
 
 def _file_for(sample: Sample, benchmark: Benchmark) -> Path:
     task = benchmark.tasks.get(sample.task_id) or next(iter(benchmark.tasks.values()))
-    ending = find_language(task.language).ending
+    ending = find_language(task.language).file_ending
     return Path(re.sub(r"\W", "_", sample.task_id), f"{sample.extra['index']}{ending}")

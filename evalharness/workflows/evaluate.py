@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,7 @@ from evalharness.workflows.judging import (
     wait_for,
 )
 from evalharness.workflows.lost_answers import LostAnswers, blamed_on_ending
+from evalharness.workflows.outcome import Coverage, Group, Outcome
 from evalharness.workflows.sanitize import extract_if_known, looks_raw, source_files
 
 logger = logging.getLogger(__name__)
@@ -60,60 +61,6 @@ class JudgedSamples:
 Judged = Mapping[str, JudgedSamples]
 
 
-@dataclass(frozen=True)
-class Coverage:
-    """What a score was taken over."""
-
-    tasks: int
-    benchmark_tasks: int
-    samples: int
-    fewest_samples: int
-    most_samples: int
-    cut_off: int
-    """Answers that the token limit ended, as far as the samples say."""
-    missing_tasks: Sequence[str]
-    unknown_tasks: Sequence[str]
-    unjudged_tasks: Mapping[str, str]
-    """Those with samples that cannot be judged here, and why. They count among the missing."""
-    cheatable_tasks: Sequence[str]
-    """Those whose tests share the program's process."""
-    near_time_limit: int = 0
-    """Samples that passed a suite, but used over half of a time limit."""
-
-    @property
-    def is_partial(self) -> bool:
-        return self.tasks < self.benchmark_tasks
-
-
-@dataclass(frozen=True)
-class Group:
-    """The tasks that have one value in a column."""
-
-    tasks: int
-    scores: Scores
-
-
-@dataclass(frozen=True)
-class Outcome:
-    scores: Scores
-    coverage: Coverage
-    raw_answers: int
-    """How many samples seem to have failed only for want of extraction."""
-    missing_modules: Mapping[str, int]
-    """How many samples failed to import each."""
-    by_turn: Sequence[Scores] = ()
-    """For conversations: the scores of the programs that stood after each turn."""
-    by_column: Mapping[str, Mapping[str, Group]] = field(default_factory=dict)
-    over_all_tasks: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    """The scores with the tasks that cannot be judged here as failed, as official ones are."""
-    departures: Sequence[str] = ()
-    """From the benchmark's official settings."""
-    remarks: Sequence[str] = ()
-    """On answers that were empty, filtered or refused, each with the likely cause."""
-    run: Mapping[str, Any] | None = None
-    """The samples' run record, with the tokens of those that were scored."""
-
-
 class Evaluation:
     """Samples are judged from the moment they are added."""
 
@@ -127,11 +74,12 @@ class Evaluation:
         self._turns = 1
         self._samples: list[Sample] | SpooledList[Sample] = [] if in_memory else SpooledList()
         self._added: dict[str, list[tuple[int, Pending]]] = {}  # with its place in `_samples`
-        self._by_turn: dict[str, list[list[Pending]]] = {}
-        self._unknown: dict[str, None] = {}
-        self._unjudged: dict[str, str] = {}
+        self._by_turn: dict[str, list[list[Pending]]] = {}  # by task, sample and turn
+        self._unknown: dict[str, None] = {}  # a set that keeps its order
+        self._unjudged: dict[str, str] = {}  # with the reason
 
     def add(self, sample: Sample) -> Pending:
+        """Gives no verdict for a task that is unknown, or cannot be judged here."""
         if task := self._benchmark.tasks.get(sample.task_id):
             is_new = task.task_id not in self._added
             if is_new and (lack := self._judge.why_unusable(task, self._rules)):
@@ -203,13 +151,16 @@ class Evaluation:
     def finish(
         self,
         output: Path,
-        is_chosen: bool,
         origin: Origin,
         ks: Sequence[int] | None,
+        columns: Sequence[str],
+        *,
+        is_chosen: bool,
         is_extracted: bool,
-        columns: Sequence[str] = (),
     ) -> tuple[Outcome, Path]:
-        """Also gives where the results went. `is_chosen` says that the user named `output`."""
+        """Waits, scores, and writes the results. Also gives where they went, which may be beside
+        `output` unless the user has chosen it.
+        """
         tasks, (judged, unjudged) = self._benchmark.tasks, self.wait()
         if not judged:
             task_id, cause = next(iter(unjudged.items()))
@@ -404,9 +355,11 @@ def _missing_module(verdict: Verdict) -> str | None:
 
 
 def seems_raw(task: Task, sample: Sample, verdict: Verdict) -> bool:
+    """Whether it failed because it is a model's whole reply, and not a program."""
     failure = first_failure(verdict)
     if not failure:
         return False
+    # Where its ending is blamed, the judge's own kind of failure begins the message.
     kind = failure.message.partition(":")[0] if sample.ending else failure.kind
     # To JavaScript and Bash, a fence is well-formed code, which fails only when it runs.
     may_be_raw = kind == SYNTAX_ERROR or task.language != PYTHON

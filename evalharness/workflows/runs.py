@@ -14,10 +14,11 @@ from evalharness.storage.samples import read_samples
 from evalharness.storage.spooled import SpooledList, where
 from evalharness.workflows.codegen import check_jobs, generate_samples
 from evalharness.workflows.engines import Engines
-from evalharness.workflows.evaluate import Outcome, evaluating
+from evalharness.workflows.evaluate import evaluating
 from evalharness.workflows.job import Job
 from evalharness.workflows.judging import judge_settings
 from evalharness.workflows.options import chosen_columns, chosen_subset
+from evalharness.workflows.outcome import Outcome
 
 
 def judge_file(
@@ -33,9 +34,9 @@ def judge_file(
         raise InputError(f"{path} has no sample for the chosen tasks.")
     with evaluating(benchmark, judge_settings(benchmark, options)) as evaluation:
         evaluation.add_all(SpooledList(evaluation.extracted(samples)) if origin.is_raw else samples)
-        is_chosen = bool(options.get("output_file"))
+        ks, is_chosen = options.get("k"), bool(options.get("output_file"))
         return evaluation.finish(
-            output, is_chosen, origin, options.get("k"), origin.is_raw, columns
+            output, origin, ks, columns, is_chosen=is_chosen, is_extracted=origin.is_raw
         )
 
 
@@ -66,8 +67,10 @@ def judge_model(
         evaluation.sort_by_index()
         origin = Origin.of(job.path)  # which the server's refusals may have changed
         output = _checked_output(job.path, options.get("output_file"))
-        is_chosen = bool(options.get("output_file"))
-        return evaluation.finish(output, is_chosen, origin, options.get("k"), True, columns)
+        ks, is_chosen = options.get("k"), bool(options.get("output_file"))
+        return evaluation.finish(
+            output, origin, ks, columns, is_chosen=is_chosen, is_extracted=True
+        )
 
 
 def _checked_output(samples: Path, chosen: Path | None) -> Path:

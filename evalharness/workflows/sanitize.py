@@ -89,7 +89,7 @@ def source_files(sample: Sample, language: str) -> dict[str, str]:
     """Its code in that language, by path. A single program has no path."""
     if not sample.is_files:
         return {"": sample.solution}
-    ending = find_language(language).ending
+    ending = find_language(language).file_ending
     return {p: text for p, text in sample.answer_keys["files"].items() if p.endswith(ending)}
 
 
