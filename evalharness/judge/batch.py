@@ -19,6 +19,7 @@ from evalharness.judge.futures import ready, then
 from evalharness.judge.pool import Pool
 from evalharness.judge.spill import Spill
 from evalharness.judge.workers import Parcel
+from evalharness.languages.language import Language
 from evalharness.runners.runner import Baseline, Runner, runner_for
 from evalharness.support.digests import digest
 from evalharness.verdicts import FAIL, TIMEOUT, Failure, Rules, SuiteVerdict
@@ -59,6 +60,7 @@ class Batch:
         self._verdict_cache = None if rules.limits.is_budget else cache
         self._reuse_verdicts = reuse_verdicts
         self._suites: dict[tuple[str, str], _Suite] = {}
+        self._toolchains: dict[str, str] = {}
         self._spill = Spill()
         self._environment = digest(rules.libraries, rules.common_imports, rules.processes)
 
@@ -99,7 +101,7 @@ class Batch:
             )
             runner = runner_for(alone, name)
             content = hashlib.sha256(pickle.dumps(runner)).hexdigest()
-            baseline_key = digest(content, self._environment, runner.language.versions)
+            baseline_key = digest(content, self._environment, self._toolchain(runner.language))
             key = digest(baseline_key, self.rules.limits, self.rules.every_test)
             cache = self._verdict_cache if self._reuse_verdicts else None
             stored = cache.load_verdicts(key) if cache else {}
@@ -109,6 +111,12 @@ class Batch:
             if self.rules.limits.is_budget:  # here, since later suites are started by other threads
                 self._baseline(suite)
         return self._suites[task.task_id, name]
+
+    def _toolchain(self, language: Language) -> str:
+        if language.name not in self._toolchains:
+            libraries = language.installed_libraries() if self._cache else {}
+            self._toolchains[language.name] = digest(language.versions, libraries)
+        return self._toolchains[language.name]
 
     def _baseline(self, suite: _Suite) -> Future[Baseline]:
         if suite.baseline:

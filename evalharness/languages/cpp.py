@@ -1,12 +1,13 @@
 """C++ and C, by the GNU compilers or others that take their flags."""
 
 import re
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 from evalharness.languages.language import Example, Program, Steps
 from evalharness.languages.parsed import ParsedLanguage
-from evalharness.languages.toolchain import Tool, ask, prepared
+from evalharness.languages.toolchain import Tool, ask, listings, prepared
 
 FOR_CONTESTS = ("-O2", "-DONLINE_JUDGE")
 ALL_HEADERS = "#include <bits/stdc++.h>"
@@ -34,6 +35,9 @@ class C(ParsedLanguage):
     failed_check = r"Assertion .* failed"
     error = r"\berror\b|undefined reference|what\(\):"
     example = Example("int f() { return {}; }", "int main() { assert(f() == 2); }")
+
+    def installed_libraries(self) -> Mapping[str, Sequence[str]]:
+        return listings([Path(self.tools[0].path).parents[1] / "include", "/usr/include"])
 
     def with_tests(self, program: Program, tests: str, marker: str) -> str:
         guard = r"\g<0> int evalharness_guard __attribute__((cleanup(evalharness_end))) = 0;"

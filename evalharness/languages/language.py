@@ -12,7 +12,7 @@ from evalharness.benchmark.records import Task
 from evalharness.errors import InputError
 from evalharness.failure_kinds import COMPILE_ERROR, EXCEPTION, MEMORY, WRONG_ANSWER
 from evalharness.languages.fences import code_blocks
-from evalharness.languages.toolchain import Tool, policy_for
+from evalharness.languages.toolchain import Tool, listings, policy_for
 from evalharness.sandbox.policy import Command, Exit, Policy
 from evalharness.support import plugins
 from evalharness.verdicts import Failure, Rules
@@ -128,6 +128,10 @@ class Language:
     def libraries(self) -> Sequence[str | Path]:
         """Files and folders that its programs need, outside its tools' own."""
         return ()
+
+    def installed_libraries(self) -> Mapping[str, Sequence[str]]:
+        """It changes when one is added or removed, and then no cached verdict holds."""
+        return listings(self.libraries())
 
     def missing_libraries(self, source: str) -> list[str]:
         """Those that a task's own code needs, as far as that shows without running it."""

@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from glob import glob
 from pathlib import Path
 
 from filelock import FileLock
@@ -92,6 +93,11 @@ def policy_for(tools: Iterable[Tool], libraries: Iterable[str | Path]) -> Policy
         runnable=(*below(RUNNABLE), *map(str, paths), "/bin"),
         scratch_bytes=SCRATCH_BYTES,
     )
+
+
+def listings(paths: Iterable[str | Path]) -> dict[str, list[str]]:
+    """The names in each folder. A file, or a folder that cannot be read, has none."""
+    return {str(path): sorted(glob("*", root_dir=path)) for path in paths}
 
 
 def prepared(name: str, key: object, make: Callable[[Path], object]) -> Path | None:
