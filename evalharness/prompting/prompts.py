@@ -216,8 +216,8 @@ class Prompter:
             if self.tokenizer is None:
                 return "--fim-template needs the model's tokenizer: name it with --tokenizer."
             if self.mode is Mode.CHAT:
-                flag = next(flag for flag, given in self._chat_flags().items() if given)
-                return f"{flag} is for chat, so it cannot go with --fim-template."
+                first = next(flag for flag, given in self._chat_flags().items() if given)
+                return f"{first} is for chat, so it cannot go with --fim-template."
         if self.infills and self.mode is Mode.DIRECT and self.tokenizer and not self.fim:
             return (
                 f"{self.benchmark.name} asks for infilling, and the tokenizer has no known tokens "
