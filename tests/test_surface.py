@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -16,6 +17,7 @@ import evalharness
 import evalharness.rewards
 from evalharness.benchmark.card import Card
 from evalharness.cli.main import main
+from evalharness.languages.language import find_language
 from evalharness.leaderboard.config import Config
 from evalharness.rewards.records import Batch, Grades
 from evalharness.rewards.service import ServiceSettings, build_app
@@ -28,11 +30,14 @@ DOCUMENTED = {
     "Benchmark": "name tasks",
     "Decoder": "close generate model_settings sampling_values takes tokenizer",
     "Language": "build_command built_files error example failed_check fence_names file_name name "
-    "print_statement processes run_command tools",
-    "RemoteDecoder": "answer",
+    "print_statement processes run_command tools with_tests",
+    "RemoteDecoder": "answer sampling",
     "Sample": "task_id solution extra",
     "Tool": "name install version_arguments",
 }
+# One is the self-check's own, and java is always the one beside javac.
+PRIVATE_SETTINGS = {"EVALHARNESS_CANARY", "EVALHARNESS_JAVA"}
+STORED_RESULTS = PINNED.with_name("formats") / "v1/board/runs/demo-repair-e55cf4"
 
 
 def keys(model, prefix):
@@ -67,6 +72,24 @@ def python_names():
                         yield f"{full_name}({parameter.name}=)"
 
 
+def own_plugins(group):
+    return [n for n, p in plugins.installed(group).items() if p.dist.name == "evalharness"]
+
+
+def settings():
+    sources = (path.read_text("utf-8") for path in Path(evalharness.__file__).parent.rglob("*.py"))
+    named = {name for source in sources for name in re.findall(r'"(EVALHARNESS_\w+)"', source)}
+    tools = (tool for name in own_plugins(plugins.LANGUAGES) for tool in find_language(name).tools)
+    return (named | {tool.setting for tool in tools}) - PRIVATE_SETTINGS
+
+
+def given_keys():
+    results = evalharness.load_results(STORED_RESULTS / "tiny.eval_results.json")
+    yield from (f"key Result.to_dict {key}" for key in results[0].to_dict())
+    comparison = evalharness.compare_results(results, results)
+    yield from (f"key compare_results {key}" for key in comparison)
+
+
 def surface():
     for name, command in {"": main, **main.commands}.items():
         yield f"command {name}".strip()
@@ -75,6 +98,8 @@ def surface():
             is_option = isinstance(parameter, click.Option)
             yield from (f"command {name or '-'} {s if is_option else s.upper()}" for s in spellings)
     yield from python_names()
+    yield from given_keys()
+    yield from (f"setting {name}" for name in settings())
     task = evalharness.load_benchmark("starter").tasks["Starter/0"]
     documented = {"task_id", "prompt", "question", "entry_point", "reference"}
     yield from (f"python task.{name}" for name in documented & vars(task).keys())
@@ -86,8 +111,7 @@ def surface():
     yield from keys(Batch, "request ")
     yield from keys(Grades, "reply ")
     for group in (plugins.BENCHMARKS, plugins.DECODERS, plugins.LANGUAGES):
-        ours = [n for n, p in plugins.installed(group).items() if p.dist.name == "evalharness"]
-        yield from (f"entry point {group} {name}" for name in ours)
+        yield from (f"entry point {group} {name}" for name in own_plugins(group))
 
 
 def test_the_public_surface_is_the_pinned_one():
