@@ -1,4 +1,7 @@
-"""A benchmark's card: the TOML file that says where its rows are and what their columns mean."""
+"""A benchmark's card: the TOML file that says where its rows are and what their columns mean.
+
+The docstrings of the tables and their keys become docs/reference/cards.md.
+"""
 
 from datetime import date
 from pathlib import Path
@@ -14,89 +17,159 @@ FORMAT_VERSION = 1
 
 
 class Source(Table):
+    """Where the rows come from. Give either `path` or `hub`."""
+
     path: str = ""
+    """A JSON Lines, JSON, CSV or Parquet file, or a folder of tasks, relative to the card.
+    Parquet needs the extra `datasets`."""
     hub: str = ""
+    """The name of a data set on the Hugging Face Hub. It needs the extra `datasets`."""
     config: str | None = None
+    """The configuration of that data set."""
     revision: str | None = None
+    """Its branch, tag or commit."""
     split: str = "test"
+    """Its split."""
     file: str = ""
-    """What is looked for in EVALHARNESS_DATA before the hub is asked."""
+    """The file that is looked for in `EVALHARNESS_DATA` before the hub is asked."""
     rows: Count | None = None
-    """How many the release has, so that a file with fewer gives a partial score."""
+    """How many rows the release has. With fewer, the score is marked as partial."""
 
 
 class TaskTemplates(Table):
-    """In each, `{column}` stands for the row's value, and `{row}` for its number."""
+    """How a row becomes a task. In these templates, `{column}` is the row's value, with a list's
+    items on separate lines. `{row}` is the row's number from 0, and `{{` is a brace.
+    """
 
     id: str = ""
+    """The task's id. The default is the card's name, a slash and the row's number."""
     prompt: str = ""
+    """Code for the model to complete. The protocol adds its own wording."""
     suffix: str = ""
+    """The code that follows the answer, which makes this an infilling task."""
     question: str = ""
+    """The model's whole prompt, in place of code to complete."""
     entry_point: str = ""
+    """The function that is tested, or `Class.method`. With none, the answer is a script."""
     reference: str = ""
+    """A whole program that solves the task."""
     contract: str = ""
+    """Statements that raise an exception on invalid arguments, for `inputgen`."""
     preamble: str = ""
+    """Code that runs before every program."""
 
 
 class TestColumns(Table):
-    """Columns' names, up to `outputs`."""
+    """The stricter suite, which the plus score also counts. It takes the keys of `[tests]`, apart
+    from `command` and `report`.
+    """
 
     code: str = ""
+    """The column of test code: asserts, `check(candidate)`, unittest cases or a pytest file."""
     setup: str = ""
+    """The column of code that runs before the test code."""
     io: str = ""
+    """The column of objects with `inputs`, `outputs` and perhaps `fn_name`, as in APPS."""
     inputs: str = ""
+    """The column of inputs: arguments if there is an entry point, or else standard input."""
     literal_inputs: str = ""
+    """The column of arguments as Python writes them. The reference gives the expected values."""
     outputs: str = ""
+    """The column of expected outputs. For calls, the default is what the reference returns."""
     tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+    """How far a float may be from the expected one."""
     checker: str = ""
+    """Source that defines `check(args, actual, expected)`, for tasks with several right answers."""
     same_process: bool | list[str] = False
+    """Lets the tests of all tasks, or of those listed, share the program's process. A program
+    can then cheat them."""
 
 
 class BaseTests(TestColumns):
+    """The base suite. Each row gets the first kind of test that it has cells for."""
+
     command: str = ""
-    """For a folder of tasks, in place of pytest."""
+    """For a folder of tasks, the shell command that runs the tests in place of pytest."""
     report: str = ""
+    """The path of the JUnit XML file that this command writes."""
 
 
 class Prompting(Table):
+    """How the model is asked."""
+
     stops: list[Annotated[str, Field(min_length=1)]] = []
+    """Strings at which a direct completion ends."""
     example: str = ""
+    """A template, as under `[task]`, for the solved rows that go before each question."""
     example_ids: list[str] = []
+    """The ids of those rows."""
     system_prompt: str | None = None
+    """The default for `--system-prompt`."""
     max_new_tokens: Count | None = None
+    """The default for `--max-new-tokens`."""
     lead_in: bool = False
+    """Begins the model's answer to a question, as is done for code to complete."""
     raw: bool = False
+    """Gives a local model the question without its chat template."""
 
 
 class OfficialSampling(Table):
+    """With this table, its values and the card's prompts and limits are the official settings,
+    and a summary lists where a run departs from them.
+    """
+
     n_samples: Count = 1
+    """The number of samples for each task."""
     temperature: NotNegative = 0.0
+    """The temperature of the sampling."""
     top_p: Annotated[float, Field(gt=0, le=1)] = 0.95
+    """The top-p of the sampling."""
     needs_chat: bool = False
+    """Whether a run without a chat template counts as a departure."""
 
 
 class CardLimits(Table):
+    """Limits that replace the judge's defaults. Flags still override them."""
+
     min_time_limit: Positive | None = None
+    """The CPU seconds that any test may take."""
     min_suite_time_limit: Positive | None = None
+    """The CPU seconds that any suite may take."""
     max_memory_bytes: MemoryBytes | None = None
+    """The memory for one program."""
     processes: Annotated[int, Field(ge=1, le=256)] | None = None
+    """How many processes a program may have at once. For Python, the default is 1."""
 
 
 class Filter(Table):
+    """Each filter keeps some of the rows, by a number, a text or a date."""
+
     column: str
+    """The column to look at."""
     min: int | float | date | str | None = None
+    """The lowest value that is kept."""
     max: int | float | date | str | None = None
+    """The highest value that is kept."""
     values: list[Any] | None = None
+    """The only values that are kept."""
 
 
 class Card(Table):
     file: Path
     format_version: int = FORMAT_VERSION
+    """The version of the card's format."""
     name: Annotated[str, Field(pattern=r"^\w[\w .+-]*$")]
+    """The benchmark's name. It may be left out, and is then the file's."""
     extends: str = ""
+    """Another benchmark, to filter, or to give new extra tests, prompting, limits,
+    `tests.tolerance` or `tests.checker`. Keys that would change its tasks are refused."""
     language: str = "python"
+    """The language of the answers."""
     libraries: list[Annotated[str, Field(pattern=r"^\w[\w.-]*$")]] | None = None
+    """The libraries that programs may import, as pip names them. The default is all that are
+    installed."""
     common_imports: list[str] = []
+    """Slow modules to import once, and not for every program."""
     source: Source = Source()
     task: TaskTemplates = TaskTemplates()
     tests: BaseTests = BaseTests()

@@ -1,4 +1,4 @@
-"""A leaderboard's TOML file."""
+"""A leaderboard's TOML file. Its docstrings become docs/reference/config.md."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,24 +13,38 @@ Name = Annotated[str, Field(min_length=1)]
 
 
 class EntryTable(Facts, extra="allow"):
-    """Its other keys are `RunOptions`."""
+    """One model, or one set of samples. An entry takes any option, and these keys.
+
+    For the site and `results.json`, `link` is a web address, `open_data` says how much of the
+    training data is public, and `prompted` says whether the model was asked in chat.
+    """
 
     name: Name | None = None
+    """What the site calls it."""
     model: Name | None = None
+    """A model's name or folder. In a pattern such as `ckpt/step-*`, the last number is the step."""
     samples: dict[str, Name] = {}
-    """By dataset."""
+    """In place of a model, a file or a pattern for each dataset. What `*` matches is the name."""
     datasets: list[Name] | None = None
+    """Its own benchmarks, in place of the config's."""
     settings: list[Name] | None = None
+    """The names of the settings that it runs under. The default is all of them."""
 
 
 class Config(Table):
     file: Path
     format_version: int = FORMAT_VERSION
+    """The version of the config's format."""
     title: str = "Leaderboard"
+    """The site's heading."""
     output: Name = "leaderboard"
+    """The folder for `runs`, `logs` and `site`."""
     datasets: list[Name] = []
+    """The benchmarks, as names, cards or folders of tasks."""
     defaults: dict[str, Any] = {}
+    """Options for every entry."""
     settings: dict[Name, dict[str, Any]] = {}
+    """Named sets of options. Each model runs once under each, such as greedy and sampled."""
     entries: Annotated[list[EntryTable], Field(min_length=1)]
 
     def locate(self, path: str) -> Path:
