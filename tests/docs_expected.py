@@ -69,7 +69,7 @@ def check_site(site):
     assert "<title>Small models</title>" in (site / "index.html").read_text()
 
 
-@checks("pip install .")
+@checks("pip install .", 'pip install ".[hf]"')
 def _(done):
     assert re.search(r"^Would install .*\bevalharness-\d", done.stdout, re.MULTILINE)
 
@@ -296,26 +296,27 @@ def _(done):
     assert re.findall(r"After turn (\d): base 1.000", done.stdout) == ["1", "2", "3"]
 
 
-def check_language(lang, function):
-    """The small model may be wrong, but its answers become programs, which the toolchain judges."""
+def table_row(markdown):
+    """The one model's cells, by their columns' names."""
+    head, _, row = (line.strip("|").split("|") for line in markdown.splitlines()[:3])
+    return {name.strip(): cell.split()[0] for name, cell in zip(head, row, strict=True)}
 
-    def check(done):
+
+@checks(
+    "evalharness evaluate --dataset multiple-humaneval-js,multiple-humaneval-cpp"
+    f" {HF} --limit 2 --max-new-tokens 128"
+)
+def _(done):
+    """The small model may be wrong, but its answers become programs, which the toolchain judges."""
+    for lang, keyword in (("js", "function"), ("cpp", "bool")):
         folder = done.folder / f"evalplus_results/multiple-humaneval-{lang}"
         found = json.loads((folder / f"{STEM}_hf_temp_0.0.eval_results.json").read_text())["eval"]
         [first], [second] = found.values()
-        assert function in first["solution"]
-        score = [first["base_status"], second["base_status"]].count("pass") / 2
-        assert done.stdout.splitlines()[:2] == [
-            f"{folder.name} (base tests)",
-            f"pass@1:\t{score:.3f}",
-        ]
-
-    options = f"{HF} --limit 2 --max-new-tokens 128"
-    expect(f"evalharness evaluate --dataset multiple-humaneval-{lang} {options}", check)
+        assert f"{keyword} has_close_elements(" in first["solution"]
+        score = [first["base_status"], second["base_status"]].count("pass") * 50
+        assert table_row(done.stdout)[folder.name] == f"{score:.1f}"
 
 
-check_language("js", "function has_close_elements(")
-check_language("cpp", "bool has_close_elements(")
 expect('print(reward([answer], tests=[{"inputs": ["20 22"], "outputs": ["42"]}]))', prints("[1.0]"))
 
 
@@ -377,3 +378,66 @@ def _(done):
     assert "\n+def total(net): return net + 1\n" in done.stdout
     assert "wrong answer: (101, 1) == (110, 0) is false" in done.stdout
     assert "test_invoice.py::test_total" in done.stdout
+
+
+def prints_as_in_the_tutorial(start):
+    """The output must hold the tutorial's block of text that begins in this way."""
+
+    def check(done):
+        page = (done.checkout / "docs/tutorial.md").read_text()
+        [shown] = re.findall(rf"```text\n({re.escape(start)}.*?)```", page, re.DOTALL)
+        assert shown in done.stdout
+
+    return check
+
+
+expect(
+    f"evalharness evaluate --dataset starter --limit 3 {HF} --dtype float32 --max-new-tokens 128"
+    " --output-file model.json",
+    prints_as_in_the_tutorial("starter (base tests)"),
+)
+expect("evalharness show model.json", prints_as_in_the_tutorial("Starter/2"))
+expect("evalharness compare model.json references.json", prints_as_in_the_tutorial("B - A"))
+expect(
+    "evalharness evaluate --dataset starter --samples references.jsonl"
+    " --output-file references.json",
+    scores("starter", "references.json", [*TWO_STARTERS, "Starter/2"]),
+)
+
+
+@checks("evalharness show model.json Starter/2 --raw")
+def _(done):
+    assert "call:     minutes_to_seconds(2)" in done.stdout
+    assert done.stdout.count("def minutes_to_seconds(") == 2  # the program, and the raw answer
+
+
+@checks('print(json.dumps({"task_id": task.task_id, "solution": task.reference}), file=file)')
+def _(done):
+    found = rows(done.folder / "references.jsonl")
+    assert [row["task_id"] for row in found] == [*TWO_STARTERS, "Starter/2"]
+
+
+def check_card(markdown):
+    """No answer fits in 32 tokens."""
+    zeros = dict.fromkeys(["humaneval", "humaneval+", "mbpp", "mbpp+"], "0.0")
+    assert table_row(markdown) == {"Model": "my-model", **zeros}
+    assert "partial score" in markdown
+
+
+expect(
+    f"evalharness evaluate --model {CHAT_MODEL} --name my-model --backend hf --dataset humaneval"
+    " --dataset mbpp --limit 1 --max-new-tokens 32",
+    lambda done: check_card(done.stdout),
+)
+
+
+@checks("evalharness report evalplus_results --output card")
+def _(done):
+    assert done.stdout == "card/index.html\n"
+    check_card((done.folder / "card/summary.md").read_text())
+    assert r"\begin{tabular}" in (done.folder / "card/summary.tex").read_text()
+
+
+@checks("evalharness show evalplus_results/humaneval/my-model_hf_temp_0.0.eval_results.json")
+def _(done):
+    assert re.match(r"HumanEval/0 \(base\).*cut off", done.stdout)
