@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import json
 import re
 import subprocess
 import sys
@@ -38,6 +39,7 @@ DOCUMENTED = {
 # One is the self-check's own, and java is always the one beside javac.
 PRIVATE_SETTINGS = {"EVALHARNESS_CANARY", "EVALHARNESS_JAVA"}
 STORED_RESULTS = PINNED.with_name("formats") / "v1/board/runs/demo-repair-e55cf4"
+CARD = PINNED.with_name("formats") / "v1/card.toml"
 
 
 def keys(model, prefix):
@@ -83,14 +85,27 @@ def settings():
     return (named | {tool.setting for tool in tools}) - PRIVATE_SETTINGS
 
 
-def given_keys():
+def given_keys(folder):
     results = evalharness.load_results(STORED_RESULTS / "tiny.eval_results.json")
     yield from (f"key Result.to_dict {key}" for key in results[0].to_dict())
     comparison = evalharness.compare_results(results, results)
     yield from (f"key compare_results {key}" for key in comparison)
+    benchmark = evalharness.load_benchmark(CARD)
+    metrics = evalharness.score_results(benchmark, results).to_dict()
+    yield from (f"key Score.to_dict {key}" for key in metrics)
+    samples, output = next(STORED_RESULTS.glob("tiny/*0.jsonl")), folder / "results.json"
+
+    def printed(*words):
+        return json.loads(CliRunner().invoke(main, [*map(str, words), "--json"]).stdout)
+
+    scores = printed("evaluate", "--dataset", CARD, "--samples", samples, "--output-file", output)
+    yield from (f"key evaluate --json {key}" for key in scores[benchmark.name])
+    yield from (f"key compare --json {key}" for key in printed("compare", output, output))
+    shown = printed("show", output, results[0].sample.task_id)
+    yield from (f"key show --json {key}" for key in shown[0])
 
 
-def surface():
+def surface(folder):
     for name, command in {"": main, **main.commands}.items():
         yield f"command {name}".strip()
         for parameter in command.params:
@@ -98,7 +113,7 @@ def surface():
             is_option = isinstance(parameter, click.Option)
             yield from (f"command {name or '-'} {s if is_option else s.upper()}" for s in spellings)
     yield from python_names()
-    yield from given_keys()
+    yield from given_keys(folder)
     yield from (f"setting {name}" for name in settings())
     task = evalharness.load_benchmark("starter").tasks["Starter/0"]
     documented = {"task_id", "prompt", "question", "entry_point", "reference"}
@@ -114,8 +129,8 @@ def surface():
         yield from (f"entry point {group} {name}" for name in own_plugins(group))
 
 
-def test_the_public_surface_is_the_pinned_one():
-    assert set(surface()) == set(PINNED.read_text().splitlines())
+def test_the_public_surface_is_the_pinned_one(tmp_path):
+    assert set(surface(tmp_path)) == set(PINNED.read_text().splitlines())
 
 
 def test_options_are_spelled_alike_in_commands_python_and_configs():

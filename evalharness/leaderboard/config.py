@@ -13,11 +13,7 @@ Name = Annotated[str, Field(min_length=1)]
 
 
 class EntryTable(Facts, extra="allow"):
-    """One model, or one set of samples. An entry takes any option, and these keys.
-
-    For the site and `results.json`, `link` is a web address, `open_data` says how much of the
-    training data is public, and `prompted` says whether the model was asked in chat.
-    """
+    """One model, or one set of samples. An entry takes any option, and these keys."""
 
     name: Name | None = None
     """What the site calls it."""

@@ -18,12 +18,15 @@ class Facts(Table):
     """What only the leaderboard's keeper knows about a model."""
 
     link: Annotated[str, Field(pattern=r"(?i)^https?://\S+$")] | None = None
+    """The model's web address."""
     size: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
-    """In billions of parameters."""
+    """Its size in billions of parameters."""
     open_data: Annotated[
         Literal["none", "partial", "full"], BeforeValidator(lambda word: str(word).lower())
     ] = "none"
+    """How much of its training data is public: "none", "partial" or "full"."""
     prompted: bool | None = None
+    """Whether it was prompted as a chat model."""
 
 
 class Entry(Facts):
