@@ -52,7 +52,7 @@ class TaskTemplates(Table):
     entry_point: str = ""
     """The function that is tested, or `Class.method`. With none, the answer is a script."""
     reference: str = ""
-    """A whole program that solves the task."""
+    """A whole program that solves the task. Of a column that lists programs, the first is used."""
     contract: str = ""
     """Statements that raise an exception on invalid arguments, for `inputgen`."""
     preamble: str = ""

@@ -16,7 +16,7 @@ from evalharness.benchmark.card_keys import (
     warn_of_idle_keys,
 )
 from evalharness.benchmark.card_tests import literal_inputs, with_tests
-from evalharness.benchmark.cells import MissingColumn, RowProblem, cell
+from evalharness.benchmark.cells import MissingColumn, RowProblem, cell, unpacked
 from evalharness.benchmark.exact_checkers import SAME_NUMBERS, SAME_VALUE
 from evalharness.benchmark.folders import FolderSettings, load_folder
 from evalharness.benchmark.io_tests import with_tolerance
@@ -223,6 +223,7 @@ def row_task(card: Card, row: Row, number: int, examples: str) -> Task:
     if not (texts["prompt"] + texts["question"] + texts["suffix"]).strip():
         raise RowProblem("its prompt is empty")
     texts["entry_point"] = texts["entry_point"].strip()
+    texts["reference"] = _first_solution(card.task.reference, row) or texts["reference"]
     texts["language"] = _language(card)
     texts["question"] = examples + texts["question"]
     facts = {rule.column: cell(row, rule.column, "filter") for rule in card.filter}
@@ -239,6 +240,18 @@ def row_task(card: Card, row: Row, number: int, examples: str) -> Task:
     except RowProblem as problem:
         task = replace(task, suites={BASE: Streams((), ())}, defect=str(problem))
     return replace(task, answer_format=INFILL) if card.task.suffix else task
+
+
+def _first_solution(template: str, row: Row) -> str:
+    """Contest data lists several programs in one cell. Any other list is the lines of one."""
+    column = PLACEHOLDER.fullmatch(template.strip())
+    if not (column and column[1]) or column[1] == "row":
+        return ""
+    programs = unpacked(held := cell(row, column[1], "task.reference"))
+    if not (isinstance(programs, list) and programs and all(type(p) is str for p in programs)):
+        return ""
+    is_several = isinstance(held, str) or all("\n" in program.strip() for program in programs)
+    return str(programs[0]) if is_several else ""
 
 
 def _is_label(value: object) -> bool:

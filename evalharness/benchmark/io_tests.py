@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -30,6 +31,7 @@ def check(args, actual, expected):
     return same(actual, expected) if ruling is None else ruling
 """
 FLOAT_ATOL = 1e-6
+NAMED_ARGUMENT = re.compile(r"[A-Za-z_]\w* = ")  # LeetCodeDataset's are for people to read
 
 
 class Pairs(NamedTuple):
@@ -84,6 +86,8 @@ def call_values(inputs: Sequence[Any], outputs: Any) -> tuple[Sequence[Any], Any
     """verl and LiveCodeBench write one argument to a line, and the output, as JSON text."""
     if not all(isinstance(args, str) for args in inputs):
         return inputs, outputs
+    if all(NAMED_ARGUMENT.match(text) for text in inputs):
+        raise RowProblem(f"its inputs, such as {inputs[0][:40]!r}, are not JSON: use its test code")
     arguments = [[_value(line) for line in text.split("\n") if line.strip()] for text in inputs]
     return arguments, outputs and [_value(o) if isinstance(o, str) else o for o in outputs]
 

@@ -33,6 +33,10 @@ def _load(name: str, variant: str | None = None, depth: int = 0) -> Benchmark:
         refuse_variant(name, variant)
         return load_folder(Path(name).expanduser())
     if not name.lower().endswith(".toml"):
+        if not is_named(name) and os.path.isfile(name):
+            raise InputError(f"{name} is a file of rows. Give a card (.toml) that describes it.")
+        if name.lower() in ("humaneval+", "mbpp+"):
+            raise InputError(f"Give {name[:-1]}, which is scored with and without the extra tests.")
         return replace(_named(name, variant), variant=variant)
     # Late, since reading a card takes libraries that the other benchmarks do without.
     from evalharness.benchmark.card import read_card

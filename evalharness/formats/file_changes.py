@@ -55,6 +55,8 @@ def changed_files(reply: str, task: Task, standing: Mapping[str, str]) -> dict[s
         if fitting := [b for b in fitting if not written or wanted & _defined(b.text)]:
             files[obvious] = max(reversed(fitting), key=lambda b: _rank(b, wanted)).text
             written.add(obvious)
+    if not (obvious or written) and any(_defined(block.text) for block in unnamed):
+        raise FailedEdit("its code names no file, and the task has several")
     return {path: files[path] for path in sorted(written)}
 
 

@@ -1,5 +1,6 @@
 """What must be known of a model to prompt it, none of which needs its weights."""
 
+import os
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -150,6 +151,8 @@ def load_tokenizer(
     model: str, trust_remote_code: bool = False, name: str | None = None, **hub_options: Any
 ) -> Tokenizer:
     """`name` is where the tokenizer is, if not with the model."""
+    if model.startswith(("./", "../", "/")) and not os.path.exists(model):
+        raise InputError(f"Cannot load {model!r}, since there is no such folder.")
     from transformers import AutoTokenizer, PretrainedConfig
 
     try:

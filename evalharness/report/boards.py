@@ -176,9 +176,9 @@ def _cautions(run: JudgedRun) -> Iterator[str]:
     if run.settings.get("sandbox") == "none":
         yield "no sandbox"
     if run.raw_answers:
-        yield f"{run.raw_answers} not extracted"
+        yield f"{run.raw_answers} not extracted, so the score is too low"
     if cut_off := run.coverage.get("cut_off"):
-        yield f"{cut_off} cut off"
+        yield f"{cut_off} cut off by the token limit"
     labels = (remark.partition(":")[0].lower() for remark in run.remarks)
     yield from (label for label in labels if not (label == CUT_OFF and cut_off))
 

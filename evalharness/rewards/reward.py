@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 FAULTY_CALLS_IN_A_ROW = 3
 BAD_ROWS_AT_THE_START = 100  # so many, and no good one, mean a wrong column or option
+ENOUGH_TO_WARN = 4
 Completion = str | Sequence[Mapping[str, Any]]
 
 
@@ -70,6 +71,7 @@ class _Reward:
         }
         self._faulty_calls = 0
         self._has_judged = False
+        self._is_first_call = True
         self._first_bad_rows: set[int] = set()
         self._grader  # noqa: B018 (so that a wrong name is found now, not at the first step)
 
@@ -104,6 +106,7 @@ class _Reward:
         grades = grade_the_rest(items, partial(self._grader.grade, self._rubric))
         if grades:
             self._face_errors(items, grades)
+            self._warn_if_none_earns(grades)
             _log(grades, columns)
         instead = None if self._options.get("on_error") == "skip" else 0.0
         return [instead if grade.error else grade.reward for grade in grades]
@@ -131,6 +134,22 @@ class _Reward:
             given = {key: cell for key, cell in cells.items() if not _is_missing(cell)}
             items.append(read_item({"completion": turns, **given}))
         return items
+
+    def _warn_if_none_earns(self, grades: Sequence[Grade]) -> None:
+        """Only at the first call, since a wrong column can fail every program in a usable row."""
+        judged = [grade for grade in grades if not grade.error]
+        if (
+            self._is_first_call
+            and len(judged) >= ENOUGH_TO_WARN
+            and not any(g.reward for g in judged)
+        ):
+            logger.warning(
+                "None of the first %d completions earned a reward. If some are right, check the "
+                "columns that you named. The first failed with: %r",
+                len(judged),
+                judged[0].reason,
+            )
+        self._is_first_call = False
 
     def _face_errors(self, items: Sequence[Item | Grade], grades: Sequence[Grade]) -> None:
         errors = [grade for grade in grades if grade.error]

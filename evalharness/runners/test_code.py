@@ -22,7 +22,7 @@ from evalharness.support.quiet import no_warnings
 from evalharness.verdicts import BrokenTask, Limits, Rules, SuiteVerdict, UnusableTests
 
 REFERENCE_LIMITS = Limits(min_test_seconds=60, min_suite_seconds=600)
-SAME_PROCESS = "needs same_process"
+SAME_PROCESS = "needs same_process, in a card or in the reward"
 USES_PYTEST = re.compile(r"pytest|^(?:async +)?def test|^class Test\w*(?:\(\))?:", re.MULTILINE)
 
 

@@ -142,7 +142,10 @@ def read_results(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except json.JSONDecodeError as error:
-        raise InputError(f"{path} is not a results file, or is broken JSON ({error}).") from error
+        remedy = " If it holds samples, run evaluate on it first." * (path.suffix == ".jsonl")
+        raise InputError(
+            f"{path} is not a results file, or is broken JSON ({error}).{remedy}"
+        ) from error
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a results file (NAME.{RESULTS_ENDING}).") from error
     if is_stale:

@@ -194,3 +194,22 @@ tests.inputs = "inputs"
     assert all(v and n != 0 and type(n) is int for v, n in inputs)
     assert generate("b") == inputs != generate("c", "--seed", 1)
     assert len(generate("few", "--reduce-with", samples)) <= 2
+
+
+@pytest.mark.parametrize(
+    ("held", "reference"),
+    [
+        (json.dumps(["print(4)", "print(2 + 2)"]), "print(4)"),
+        (["x = 4\nprint(x)", "y = 4\nprint(y)"], "x = 4\nprint(x)"),
+        (["x = 4", "print(x)"], "x = 4\nprint(x)"),
+    ],
+)
+def test_of_several_solutions_the_first_is_the_reference(card, held, reference):
+    tasks = load_benchmark(card(rows=[{**ROWS[1], "answer": held}])).tasks
+    assert tasks["T/1"].reference == reference
+
+
+def test_a_file_of_rows_is_told_that_it_needs_a_card(card, tmp_path):
+    card()
+    with pytest.raises(InputError, match="Give a card"):
+        load_benchmark(tmp_path / "rows.jsonl")

@@ -86,7 +86,7 @@ def test_an_unnamed_block_needs_one_obvious_file():
     reply = block("pip install x\n", "sh") + block(NEW) + block("print(a())\n")
     assert found(reply, {"a.py": A, "data.csv": "1"}) == {"a.py": NEW}
     assert found(reply, {}) == {"solution.py": NEW}
-    assert found(reply) is None
+    assert found(reply) == "its code names no file, and the task has several"
 
 
 @pytest.mark.parametrize(

@@ -142,7 +142,7 @@ def test_the_summary_has_a_row_for_each_model_and_says_what_qualifies_a_score(tm
         "1. A partial score, over 2 tasks, so not comparable with a full one.",
         "2. Can be cheated: in 2 tasks, tests share the program's process.",
         "3. Departs from the official settings: new tokens 64 (official: 768).",
-        "4. Note: 1 cut off.",
+        "4. Note: 1 cut off by the token limit.",
     ]
     assert (report(tmp_path) / "summary.md").read_text() == summary_markdown(files)
 

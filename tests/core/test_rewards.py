@@ -278,3 +278,37 @@ def test_the_tool_is_confined(tmp_path):
 def test_a_mistake_is_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_inputs_that_name_their_arguments_are_refused():
+    tests = [{"input": "a = 1, b = 2", "output": "3"}]
+    reward = code_reward(tests_column="tests", entry_point_column="name")
+    with pytest.raises(InputError, match="use its test code"):
+        reward(["def add(a, b): return a + b"], tests=[tests], name=["add"])
+
+
+def test_a_first_call_without_any_reward_gets_one_warning(caplog):
+    reward = code_reward(tests_column="tests")
+    for _ in range(2):
+        assert reward([HALF_RIGHT] * 4, tests=[TESTS] * 4) == [0] * 4
+    assert caplog.text.count("check the columns") == 1
+
+
+def test_a_callable_object_keeps_its_methods_but_not_its_data():
+    tests = """
+class Clock:
+    now = 0
+    def __call__(self): return self.now
+    def advance(self): self.now += 5
+assert f(Clock()) == 5
+"""
+    programs = ["def f(c): c.advance(); return c()", "def f(c): return c.now + 5"]
+    assert rewards(programs, tests) == [1, 0]
+
+
+def test_a_database_connection_asks_for_one_process():
+    tests = "import sqlite3\nassert f(sqlite3.connect(':memory:')) == (1,)"
+    program = "def f(db): return db.execute('select 1').fetchone()"
+    with pytest.raises(InputError, match="Connection, which needs same_process"):
+        rewards([program], tests)
+    assert rewards([program], tests, same_process=True) == [1]

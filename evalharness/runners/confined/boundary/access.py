@@ -3,7 +3,7 @@
 import types
 from typing import Any
 
-from .library import key_of
+from .library import is_standard, key_of
 from .proxies import SPECIAL
 
 # Through these, every variable of the tests could be reached.
@@ -19,7 +19,8 @@ def is_allowed(operation: str, target: Any, *arguments: Any) -> bool:
     if operation == "call" or (operation == "getattr" and arguments[0] in NAMES):
         return True
     if callable(target) and not (is_mock or isinstance(target, type)):
-        return False  # a callback can be called, and no more
+        # A callback can be called, and no more, unless the tests gave its class methods.
+        return operation == "getattr" and _is_own_method(type(target), arguments[0])
     if operation == "special":
         return arguments[0] in SPECIAL
     if operation not in ("getattr", "setattr", "delattr"):
@@ -31,6 +32,12 @@ def is_allowed(operation: str, target: Any, *arguments: Any) -> bool:
         return not hasattr(type(target), name) and name != "method_calls"
     is_method = callable(getattr(type(target), name, None))
     return operation == "getattr" or not (is_method or isinstance(target, type))
+
+
+def _is_own_method(kind: type, name: object) -> bool:
+    if type(name) is not str or name.startswith(SEALED_PREFIXES):
+        return False
+    return not is_standard(kind.__module__) and callable(getattr(kind, name, None))
 
 
 def public_fields(target: Any) -> dict[str, Any]:

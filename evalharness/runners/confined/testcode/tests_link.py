@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .tester import Tester
 
 OWN_MODULES = (proxies.TESTS, "evalharness", "_pytest", "mock")
-SAME_PROCESS = "its tests {}, which needs same_process"
+SAME_PROCESS = "its tests {}, which needs same_process, in a card or in the reward"
 
 
 class TestsLink(Link):
@@ -58,7 +58,10 @@ class TestsLink(Link):
         self.exported.add(id(value))
         library = str(type(value).__module__).partition(".")[0]
         is_simple = callable(value) or isinstance(value, BaseException)
-        if not (self._serving or is_simple or library in OWN_MODULES or is_standard(library)):
+        crosses = is_simple or library in OWN_MODULES or is_standard(library)
+        # Through a connection, the program could load its own code into this process.
+        is_connection = any(key_of(kind) == "sqlite3.Connection" for kind in type(value).__mro__)
+        if not self._serving and (is_connection or not crosses):
             self.tester.refuse(SAME_PROCESS.format(f"pass the program a {key_of(type(value))}"))
 
     def perform(self, operation: str, target: Any, *arguments: Any) -> Any:
