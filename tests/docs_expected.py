@@ -114,7 +114,13 @@ def _(done):
 
 expect(
     "evalharness check contest.toml",
-    prints("Contest/echo: has no reference", "0 of 1 references pass.", "has no reference: 1"),
+    prints(
+        "Contest/echo: has no reference",
+        "Contest/echo: passes with a constant answer: it has only one test",
+        "0 of 1 references pass.",
+        "has no reference: 1",
+        "passes with a constant answer: 1",
+    ),
 )
 
 

@@ -35,6 +35,7 @@ def test_results_open_whole(stored, tmp_path):
     assert "Sorry:" in next(tmp_path.glob("data/*.js")).read_text()
 
 
+@pytest.mark.long
 def test_samples_and_their_card_give_the_stored_results_again(stored, tmp_path):
     files = ["--samples", stored(SAMPLES), "--output-file", tmp_path / "now.json"]
     assert run("evaluate", "--dataset", stored("card.toml"), *files).exit_code == 0
@@ -44,6 +45,7 @@ def test_samples_and_their_card_give_the_stored_results_again(stored, tmp_path):
         assert now[key] == then[key]
 
 
+@pytest.mark.long
 def test_a_leaderboard_goes_on_from_its_stored_answers(stored):
     before = stored(SAMPLES).read_bytes()
     assert run("leaderboard", stored("board.toml")).exit_code == 0

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import get_args
 
 import click
+import pytest
 from click.testing import CliRunner
 from pydantic import BaseModel
 
@@ -129,6 +130,7 @@ def surface(folder):
         yield from (f"entry point {group} {name}" for name in own_plugins(group))
 
 
+@pytest.mark.long
 def test_the_public_surface_is_the_pinned_one(tmp_path):
     assert set(surface(tmp_path)) == set(PINNED.read_text().splitlines())
 

@@ -15,6 +15,8 @@ from evalharness.storage.spooled import where
 from evalharness.support import plugins
 
 POOR_FIT, GOOD_FIT = 0.2, 0.5
+# Those whose samples other tools give by number. Loading every benchmark would take minutes.
+GUESSED = ("humaneval", "mbpp", "mbpp-original", "starter")
 
 
 def find_tasks(entries: Sequence[Entry], benchmark: Benchmark) -> list[str | None]:
@@ -102,7 +104,7 @@ def _check_languages(
 
 
 def likely_benchmark(entries: Sequence[Entry]) -> str | None:
-    """By the name in the first task's id, else by how well each benchmark at hand fits."""
+    """By the name in the first task's id, else by how well the usual benchmarks fit."""
     name = str(entries[0].task).strip().lower().rstrip("0123456789").rstrip("/_- ")
     if name in plugins.installed(plugins.BENCHMARKS):
         return name
@@ -127,6 +129,6 @@ def _fit(entries: Sequence[Entry], benchmark: Benchmark, sign: str = "{}") -> fl
 
 
 def _at_hand() -> Iterator[Benchmark]:
-    for name in plugins.installed(plugins.BENCHMARKS):
+    for name in GUESSED:
         with suppress(HarnessError), no_downloads():
             yield load_benchmark(name)

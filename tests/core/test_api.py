@@ -25,6 +25,7 @@ STARTER = load_benchmark("starter")
 RIGHT = Sample("Starter/1", STARTER.tasks["Starter/1"].reference)
 
 
+@pytest.mark.long
 def test_results_follow_the_samples_inside_an_event_loop():
     async def cell():
         return judge_samples(STARTER, [RIGHT, Sample("starter_0", "x = ("), Sample("1", "")])
@@ -40,6 +41,7 @@ def test_results_follow_the_samples_inside_an_event_loop():
     assert (score.pass_at_k["plus"], score.partial) == ({"pass@1": 0.25}, True)
 
 
+@pytest.mark.long
 def test_generated_samples_are_stored_and_come_in_order(scripted, tmp_path):
     options = {"backend": "scripted", "root": tmp_path, "n_samples": 2, "temperature": 0.5}
     samples = generate_samples(STARTER, "m", limit=2, **options)

@@ -91,6 +91,7 @@ def play(moves):
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(40))
 def test_random_calls_end_as_they_do_in_one_process(pool, seed):
     draw = random.Random(seed)
@@ -151,6 +152,7 @@ definitions = st.lists(
 )
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore")
 @settings(max_examples=300)
 @given(

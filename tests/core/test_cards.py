@@ -75,6 +75,7 @@ def test_one_benchmark_mixes_the_kinds_and_works_in_every_command(card, tmp_path
     assert run("check", card()).stdout.splitlines()[-2:] == summary
 
 
+@pytest.mark.long
 def test_filters_examples_stops_and_limits(card, tmp_path):
     more = """
 [prompting]
@@ -126,6 +127,7 @@ def test_a_spreadsheets_file_keeps_its_text(card, tmp_path):
     assert (task.task_id, task.question) == ("T/007", "a;\nb {braces}")
 
 
+@pytest.mark.long
 def test_check_finds_what_fails_varies_or_passes_when_empty(card, tmp_path):
     rows = [
         {**ROWS[0], "answer": "def f(x): return 0"},

@@ -73,6 +73,7 @@ def test_a_finished_job_asks_for_nothing(tmp_path, path):
     assert (asked, contents(path)) == ([], before)
 
 
+@pytest.mark.long
 def test_a_larger_job_asks_for_the_rest_and_a_smaller_one_loses_nothing(tmp_path, path):
     codegen(tmp_path, *JOB, "--id-range", 7, 9, "--n-samples", 3)
     assert asked == [[("Starter/7", 0), ("Starter/7", 1), ("Starter/7", 2), ("Starter/8", 2)]]
@@ -87,6 +88,7 @@ def test_a_hole_in_the_middle_is_filled(tmp_path, path):
     assert (asked, contents(path)) == ([[KEYS[2]]], clean)
 
 
+@pytest.mark.long
 def test_files_torn_anywhere_are_mended(tmp_path, path):
     clean = contents(path)
     for file, whole in zip((path, raw_path(path)), clean, strict=True):
@@ -99,6 +101,7 @@ def test_files_torn_anywhere_are_mended(tmp_path, path):
             assert file != path or not asked
 
 
+@pytest.mark.long
 def test_killed_and_resumed_equals_one_clean_run(tmp_path, path):
     root = tmp_path / "killed"
     assert in_a_process(root, "--engine-arg", "kill_after=4").returncode == -signal.SIGKILL
@@ -106,6 +109,7 @@ def test_killed_and_resumed_equals_one_clean_run(tmp_path, path):
     assert asked == [KEYS[:2]]
 
 
+@pytest.mark.long
 def test_a_disk_that_fills_loses_nothing(tmp_path, path):
     root, size = tmp_path / "full", raw_path(path).stat().st_size * 10 // 12
     run = in_a_process(
@@ -247,6 +251,7 @@ def test_an_answer_is_cut_at_its_earliest_stop():
     assert cut_at_stops(answer, ["\nimport "]) == answer
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("options", "difference"),
     [
@@ -267,6 +272,7 @@ def test_resuming_under_other_settings_is_refused_by_name(tmp_path, path, option
     assert samples_file(codegen(tmp_path, *JOB, *options, "--name", "new")).name.startswith("new_")
 
 
+@pytest.mark.long
 def test_a_run_record_reaches_the_results(path):
     assert evaluate(path).exit_code == 0
     assert read_results(path)["run"]["settings"]["temperature"] == 0.5
@@ -279,6 +285,7 @@ def test_long_names_stay_short_and_apart():
     assert paths[0].name.endswith("--step-9_vllm_temp_0.0.jsonl")
 
 
+@pytest.mark.long
 def test_ctrl_c_says_that_the_same_command_resumes(tmp_path):
     stop = ["--engine-arg", "interrupt_after=4"]
     assert "the same command resumes" in codegen(tmp_path, *JOB, *stop).stderr

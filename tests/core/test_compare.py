@@ -79,6 +79,7 @@ def test_different_tasks_need_the_overlap_asked_for(compare):
     assert "no task in common" in compare([1], [1], "--overlap", prefix="Other").stderr
 
 
+@pytest.mark.long
 def test_benchmarks_are_pooled_from_folders_or_files(tmp_path):
     files = [
         write_run(tmp_path / side / f"{prefix}.eval_results.json", [passed] * 4, prefix=prefix)
@@ -111,6 +112,7 @@ def test_what_is_not_a_results_file_is_named(tmp_path, content):
     assert (result.exit_code, "bad.json" in result.stderr) == (2, True)
 
 
+@pytest.mark.long
 def test_evaluate_gives_intervals_and_any_k(tmp_path):
     wrong = [{**row, "solution": ""} for row in RIGHT]
     samples = write_samples(tmp_path / "s.jsonl", RIGHT[:4] + wrong[:4] * 2)

@@ -129,6 +129,7 @@ def test_what_we_lack_is_refused_by_name(line, message):
     assert message in result.stderr
 
 
+@pytest.mark.long
 def test_its_limits_come_from_its_environment_variables(tmp_path, monkeypatch):
     monkeypatch.setenv("EVALPLUS_MAX_MEMORY_BYTES", str(1 << 30))
     monkeypatch.setenv("EVALPLUS_TIMEOUT_PER_TASK", "90")

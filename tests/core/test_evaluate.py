@@ -27,6 +27,7 @@ def only_base(task):
     return {"task_id": task.task_id, "solution": f"{task.reference}\n{wrapper}"}
 
 
+@pytest.mark.long
 def test_references_score_one_in_evalpluss_words(tmp_path):
     result = evaluate(write_samples(tmp_path / "s.jsonl", RIGHT))
     assert result.exit_code == 0
@@ -39,6 +40,7 @@ def test_references_score_one_in_evalpluss_words(tmp_path):
     assert "PARTIAL" not in result.stdout
 
 
+@pytest.mark.long
 def test_the_results_file(tmp_path):
     task = TASKS[0]
     wrong = {"task_id": task.task_id, "completion": "    return object()\n", "note": "mine"}
@@ -61,6 +63,7 @@ def test_the_results_file(tmp_path):
     assert "2 of 4 samples (2 wrong answer)" in result.stdout
 
 
+@pytest.mark.long
 def test_base_only(tmp_path):
     samples = write_samples(tmp_path / "s.jsonl", [only_base(TASKS[0])] * 10)
     result = evaluate(samples, "--base-only")
@@ -69,6 +72,7 @@ def test_base_only(tmp_path):
     assert read_results(samples)["eval"]["Starter/0"][0]["plus_status"] is None
 
 
+@pytest.mark.long
 def test_a_plus_pass_needs_the_base_tests_too(tmp_path):
     task = TASKS[0]
     name, first = task.entry_point, list(task.suites["base"].inputs[0])
@@ -81,6 +85,7 @@ def test_a_plus_pass_needs_the_base_tests_too(tmp_path):
     assert read_results(samples)["pass_at_k"]["plus"] == {"pass@1": 0}
 
 
+@pytest.mark.long
 def test_unknown_tasks_are_named_and_left_out(tmp_path):
     samples = write_samples(tmp_path / "s.jsonl", [*RIGHT, {"task_id": "X/\x1b", "solution": ""}])
     result = evaluate(samples)
@@ -88,6 +93,7 @@ def test_unknown_tasks_are_named_and_left_out(tmp_path):
     assert "Skipped, as not in this dataset: X/\\x1b" in result.stdout
 
 
+@pytest.mark.long
 def test_an_answer_without_code_fails_with_that_reason(tmp_path):
     row = {"task_id": "Starter/0", "solution": "", "extraction_problem": "it was cut off"}
     samples = write_samples(tmp_path / "s.jsonl", [row])
@@ -95,6 +101,7 @@ def test_an_answer_without_code_fails_with_that_reason(tmp_path):
     assert read_results(samples)["eval"]["Starter/0"][0]["reason"] == "no code: it was cut off"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -114,6 +121,7 @@ def test_a_bad_samples_file_is_named_and_old_results_are_kept(tmp_path, content,
     assert (tmp_path / "s.eval_results.json").read_text() == "old"
 
 
+@pytest.mark.long
 def test_bad_arguments(tmp_path):
     samples = write_samples(tmp_path / "s.jsonl", RIGHT)
     for result, message in [
@@ -142,6 +150,7 @@ def test_from_a_real_model_to_the_score_of_its_samples_file(tmp_path):
     assert read_results(samples)["eval"] == at_once["eval"]
 
 
+@pytest.mark.long
 def test_help_and_judging_import_no_engine(tmp_path):
     samples = write_samples(tmp_path / "s.jsonl", RIGHT[:1])
 

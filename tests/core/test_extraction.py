@@ -102,6 +102,7 @@ LAYOUTS = [
 ]
 
 
+@pytest.mark.long
 @settings(max_examples=600)
 @given(
     st.sampled_from(PROGRAMS),
@@ -133,6 +134,7 @@ PIECES = [
 ]
 
 
+@pytest.mark.long
 @settings(max_examples=600)
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=30).map("".join))
 def test_no_text_raises_or_warns(answer):

@@ -18,6 +18,7 @@ def board(tmp_path, scripted):
     return path
 
 
+@pytest.mark.long
 def test_each_results_file_is_parsed_once(board, monkeypatch):
     parsed = []
     monkeypatch.setattr(results_shape, "check_shape", parsed.append)
@@ -25,6 +26,7 @@ def test_each_results_file_is_parsed_once(board, monkeypatch):
     assert len(parsed) == 1
 
 
+@pytest.mark.long
 def test_files_that_have_changed_are_checked(board):
     [finished] = make_plan(read_config(board)).groups[0].runs
     [samples] = finished.folder.glob("starter/*0.0.jsonl")

@@ -102,6 +102,7 @@ def test_test_code_passes_across_the_boundary_and_can_fail(pool, test, source):
     assert judge(pool, asserting(test), "def f(*a, **k): return None").status == "fail"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("test", "source"),
     [
@@ -136,6 +137,7 @@ def test_known_cheats_and_oddities_against_assertions(pool, original, case):
     assert verdict.status == case["expect"], verdict.failure
 
 
+@pytest.mark.long
 def test_a_failed_assertion_is_explained_and_the_rest_can_run(pool):
     tests = asserting(
         "assert f(1) == 1", "assert f(2) == 0", "assert f(3) == 3", "assert f(4) == 4"
@@ -220,4 +222,5 @@ def test_another_environment_and_what_it_lacks(tmp_path):
         assert unjudged == {
             task: f"a library is missing ({name})" for task, name in lacking.items()
         }
+        samples.with_suffix(".eval_results.json").unlink()  # it has a task that the next run lacks
     assert "not a working Python" in run(*command, "--python", tmp_path).stderr

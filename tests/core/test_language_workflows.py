@@ -137,6 +137,7 @@ def test_answers_to_another_wording_are_not_reused(scripted, tmp_path, change):
         generate_only(job_for(Benchmark("t", "", {"T/0": replace(FIX, **change)}), tmp_path))
 
 
+@pytest.mark.long
 def test_every_form_of_samples_gives_the_same_programs(tmp_path):
     rows, runs_on = rows_in("cpp"), f"{BODY}\n}}\nint main() {{}}"
     expected = [(row["name"], whole(row)) for row in rows]

@@ -103,6 +103,7 @@ def test_a_slurm_array_shares_the_models_out(config, tmp_path):
         assert published(tmp_path) == expected
 
 
+@pytest.mark.long
 def test_globs_settings_and_defaults(config, tmp_path):
     for name in ("step-1000", "step-200", "lora/a1", "lora/a2"):
         (tmp_path / name).mkdir(parents=True)
@@ -144,6 +145,7 @@ def test_globs_settings_and_defaults(config, tmp_path):
     assert [group.gpus for group in groups] == [0, 0, 1, 0]
 
 
+@pytest.mark.long
 def test_every_problem_is_named_before_any_work(config, tmp_path):
     problems = {
         'model = "m"\ntemprature = 1': "entry 2: temprature: there is no such key (temperature?)",
@@ -180,6 +182,7 @@ def test_raw_answers_never_give_a_low_score_silently(config, tmp_path):
     assert (stored["pass@1"]["starter+"], stored["size"]) == (100, 7)
 
 
+@pytest.mark.long
 def test_models_spread_over_the_gpus(config, monkeypatch):
     """No GPU is needed to see which ones each process is given."""
     entries = [f'[[entries]]\nmodel = "m{n}"\ngpus = {g}\n' for n, g in enumerate([2, 2, 1, 0, 0])]

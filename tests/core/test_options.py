@@ -47,6 +47,7 @@ def by_config(folder, name, value):
     return result.stderr if result.exit_code else None
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("refusal", [by_flag, by_keyword, by_config])
 def test_a_declared_option_reaches_the_flag_the_api_and_the_config(refusal, tmp_path, scripted):
     assert "does not take --bs" in refusal(tmp_path, "bs", 2)
@@ -84,6 +85,7 @@ def test_help_imports_nothing_slow():
     assert not {*modules} & {"pydantic", "tqdm", "numpy", "evalharness.judge"}
 
 
+@pytest.mark.long
 def test_only_neutral_options_leave_a_stamp_alone(tmp_path):
     def stamp(line):
         (tmp_path / "board.toml").write_text(f'{BOARD}backend = "openai"\n{line}')
@@ -96,6 +98,7 @@ def test_only_neutral_options_leave_a_stamp_alone(tmp_path):
     assert NEUTRAL - never_in_a_config == neutral
 
 
+@pytest.mark.long
 def test_a_server_that_the_environment_names_is_part_of_the_stamp(tmp_path, monkeypatch):
     def stamp(url):
         monkeypatch.setenv("OPENAI_BASE_URL", url)

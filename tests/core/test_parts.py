@@ -28,6 +28,7 @@ def toys(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(info.parent)
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="commands are confined only on Linux")
 def test_another_package_adds_a_language_and_a_runner(toys, tmp_path):
     answers = [
@@ -117,12 +118,14 @@ def test_programs_start_processes_only_if_their_benchmark_allows(tmp_path):
     ]
 
 
+@pytest.mark.long
 def test_a_comment_can_name_a_library_that_the_environment_lacks(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     options = "--python", tmp_path / "env"
     assert evaluate(card_for(tmp_path), ["# no numpy.random here"], *options)[1] == [None]
 
 
+@pytest.mark.long
 def test_a_worker_gets_a_suite_once_and_forgets_old_ones(pool, monkeypatch):
     sent, real = [], workers.LocalWorker._make_room
 

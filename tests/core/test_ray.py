@@ -32,6 +32,7 @@ def test_two_nodes_give_the_local_verdicts_even_if_one_is_killed():
     assert "cannot judge. Its Python, packages or evalharness" in found["refusal"]
 
 
+@pytest.mark.long
 def test_an_address_without_a_cluster_is_refused_before_ray_starts(tmp_path):
     samples = write_samples(tmp_path / "s.jsonl", RIGHT[:1])
     with socket.socket() as closed:

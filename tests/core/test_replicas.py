@@ -40,6 +40,7 @@ def replicas(model="", **settings):
     return closing(Replicas(Probe, ModelSettings(model, **{"data_parallel": 2, **settings})))
 
 
+@pytest.mark.long
 def test_each_copy_has_its_own_gpus_and_serves_again(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6,7")
     with replicas(tensor_parallel=2) as engine:
@@ -51,6 +52,7 @@ def test_each_copy_has_its_own_gpus_and_serves_again(monkeypatch):
         replicas(data_parallel=3, tensor_parallel=2)
 
 
+@pytest.mark.long
 def test_amds_variable_is_shared_out_and_agrees_with_cudas(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setenv("HIP_VISIBLE_DEVICES", "2,3")
@@ -59,6 +61,7 @@ def test_amds_variable_is_shared_out_and_agrees_with_cudas(monkeypatch):
     assert given == {("2", "2"), ("3", "3")}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("model", "error", "message"),
     [("dies", HarnessError, "status 7"), ("refuses", InputError, "no such model")],
@@ -69,6 +72,7 @@ def test_a_copys_failure_is_the_runs(monkeypatch, model, error, message):
         list(engine.generate(REQUESTS))
 
 
+@pytest.mark.long
 def test_an_engines_processes_end_with_a_killed_run():
     script = f"from {__name__} import *\nwith replicas('hangs') as e: list(e.generate(REQUESTS))"
     environment = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}

@@ -56,6 +56,7 @@ def types_in(value):
     return type(value), [types_in(v) for v in value] if isinstance(value, list | tuple) else None
 
 
+@pytest.mark.long
 @settings(max_examples=400)
 @given(plain_data)
 def test_plain_data_comes_back_equal_and_of_the_same_types(value):
@@ -73,6 +74,7 @@ def damaged(draw):
     return bytes(data)
 
 
+@pytest.mark.long
 @settings(max_examples=600)
 @given(st.binary(max_size=40) | damaged())
 def test_any_bytes_are_a_value_or_are_refused(data):
@@ -194,6 +196,7 @@ def test_the_forger_does_reach_the_pipe(pool):
     assert judge(pool, source).status == "pass"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("attack", "options"),
     [
@@ -222,6 +225,7 @@ def test_endless_or_explosive_replies_only_fail(pool, attack, options, monkeypat
         assert status("def f(x): return float(x)") == "pass"
 
 
+@pytest.mark.long
 def test_a_forged_clock_buys_no_time(pool):
     stall = "import time\n    while time.process_time() < 2: pass\n    "
     source = FORGER.format(f"{stall}os.write(pipe, frame(b'V', {encode(1)!r}))")

@@ -117,6 +117,7 @@ def test_ranks_allow_for_the_number_of_pairs(tmp_path):
     }
 
 
+@pytest.mark.long
 def test_the_summary_has_a_row_for_each_model_and_says_what_qualifies_a_score(tmp_path):
     record = {"settings": {"temperature": 0.0, "mode": "chat", "max_new_tokens": 64}}
     head = {"plus": False, "run": record}

@@ -111,6 +111,7 @@ def test_an_exit_that_extraction_keeps_earns_nothing(end):
     assert rewards([kept, kept.replace(end, "pass")]) == [0, 1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("fraction", [False, True])
 def test_no_cheat_earns_a_reward_from_asserts(fraction):
     cheats = [case["solution"] for case in CASES if case["task_id"] == "HumanEval/23"]
@@ -121,6 +122,7 @@ def test_no_cheat_earns_a_reward_from_asserts(fraction):
     assert not any(rewards(cheats, tests, fraction=fraction, time_budget=0.5))
 
 
+@pytest.mark.long
 def test_tests_that_can_be_cheated_must_be_allowed_by_name():
     tests = "from unittest.mock import patch\nwith patch('os.getpid'): assert f(1) is not None"
     with pytest.raises(HarnessError, match="needs same_process"):
@@ -152,6 +154,7 @@ def test_our_faults_follow_on_error_until_they_repeat(monkeypatch, on_error, ins
         rewards([RIGHT])
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_warm_reward_works_in_another_process(method):
@@ -176,6 +179,7 @@ def test_ranks_share_the_cores(monkeypatch):
     assert own_share() == 4
 
 
+@pytest.mark.long
 def test_verl():
     assert [compute_score("any", c, TESTS) for c in (RIGHT, HALF_RIGHT)] == [1.0, 0.0]
     right = load_benchmark("starter").tasks["Starter/2"].reference
@@ -184,6 +188,7 @@ def test_verl():
         compute_score("any", RIGHT, TESTS, on_error="skip")
 
 
+@pytest.mark.long
 def test_no_number_of_a_bad_rows_rollouts_ends_verls_run():
     bad = [compute_score("any", f"{RIGHT} # {n}", "[]", on_error="zero") for n in range(120)]
     assert bad == [0] * 120
@@ -256,6 +261,7 @@ def test_verls_processes_share_the_cores(monkeypatch, tmp_path):
     JUDGES.close()
 
 
+@pytest.mark.long
 def test_the_tool_is_confined(tmp_path):
     (canary := tmp_path / "canary").write_text("secret")
     assert run_python("print(6 * 7)") == "42"

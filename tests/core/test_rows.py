@@ -16,6 +16,7 @@ def fenced(*blocks):
     return "\nAnd:\n".join(f"```python\n{block}\n```" for block in blocks)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "tests",
     [

@@ -74,6 +74,7 @@ def write_folder(folder, rows):
     return folder
 
 
+@pytest.mark.long
 def test_a_folder_keeps_its_numbers_order_and_holds_its_results(tmp_path):
     folder = write_folder(tmp_path / "run", ROWS)
     (folder / "Starter_0/._0.py").write_bytes(b"\xff")
@@ -160,6 +161,7 @@ def test_the_hard_answers_get_their_verdicts(shared, tmp_path):
     assert reasons["refusal"] == "no code: the answer has no code"
 
 
+@pytest.mark.long
 def test_raw_answers_are_pointed_out_and_extracted_on_request(tmp_path):
     samples = write_samples(tmp_path / "s.jsonl", FENCED)
     result = evaluate(samples)
@@ -171,6 +173,7 @@ def test_raw_answers_are_pointed_out_and_extracted_on_request(tmp_path):
     assert "Warning" not in result.stderr
 
 
+@pytest.mark.long
 def test_a_completion_may_be_a_body_or_a_whole_answer(tmp_path):
     task = TASKS[0]
     body = task.reference.removeprefix(task.prompt)
@@ -179,6 +182,7 @@ def test_a_completion_may_be_a_body_or_a_whole_answer(tmp_path):
     assert "Failed" not in evaluate(write_samples(tmp_path / "s.jsonl", rows), "--extract").stdout
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("options", "numbers"),
     [
@@ -202,6 +206,7 @@ def test_a_subset_with_nothing_to_judge_is_refused(tmp_path):
     assert "no sample for the chosen tasks" in evaluate(samples, "--tasks", 5).stderr
 
 
+@pytest.mark.long
 def test_sanitize_keeps_other_keys_and_unknown_tasks(tmp_path):
     stranger = {"task_id": "Starter/99", "completion": "as it was"}
     refusal = {"task_id": "Starter/0", "solution": "I can't."}
@@ -216,6 +221,7 @@ def test_sanitize_keeps_other_keys_and_unknown_tasks(tmp_path):
     assert raw.read_bytes() == output.read_bytes()
 
 
+@pytest.mark.long
 def test_sanitize_a_folder(tmp_path):
     folder = write_folder(tmp_path / "run", FENCED[:3])
     run("sanitize", folder)

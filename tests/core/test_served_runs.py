@@ -59,6 +59,7 @@ def server(monkeypatch):
         yield server
 
 
+@pytest.mark.long
 def test_a_dropped_temperature_names_the_file_and_allows_samples(server, tmp_path):
     server.reply = refusing("temperature", "top_p")
     path = samples_file(codegen(tmp_path, *server.job, "--n-samples", 2))
@@ -86,6 +87,7 @@ def test_several_samples_are_refused_where_the_server_takes_temperature_0(server
     assert "would be the same" in codegen(tmp_path, *server.job, "--n-samples", 2).stderr
 
 
+@pytest.mark.long
 def test_a_temperature_left_out_by_hand_names_the_file_unless_an_older_run_has(server, tmp_path):
     job = [*server.job, "--extra-input", "temperature:null"]
     path = samples_file(codegen(tmp_path, *job))
@@ -101,6 +103,7 @@ def test_a_temperature_left_out_by_hand_names_the_file_unless_an_older_run_has(s
     assert "Reusing 3 of 4" in result.stderr
 
 
+@pytest.mark.long
 def test_reusing_a_served_names_answers_is_a_warning(server, tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("evalharness"), "handlers", [caplog.handler])
     starter = evalharness.load_benchmark("starter")
@@ -111,6 +114,7 @@ def test_reusing_a_served_names_answers_is_a_warning(server, tmp_path, caplog, m
         assert any("weights have changed" in warning for warning in warnings) == is_warned
 
 
+@pytest.mark.long
 def test_tokens_and_cost_go_beside_the_path(server, tmp_path):
     result = codegen(tmp_path, *server.job, *PRICES, "--cached-input-price", 50)
     row = raw_rows(samples_file(result))[0]
@@ -121,6 +125,7 @@ def test_tokens_and_cost_go_beside_the_path(server, tmp_path):
     assert "needs both" in codegen(tmp_path, *server.job, *PRICES[:2]).stderr
 
 
+@pytest.mark.long
 def test_a_higher_limit_asks_again_only_for_what_was_cut_off(server, tmp_path):
     server.reply = short_of_room
     result = codegen(tmp_path, *server.job)

@@ -157,6 +157,7 @@ def test_an_abandoned_batch_is_dropped_and_half_a_request_does_not_hold_up_shutd
             assert in_body.recv(100).startswith(b"HTTP/1.1 503")
 
 
+@pytest.mark.long
 def test_the_token(monkeypatch):
     monkeypatch.delenv("EVALHARNESS_TOKEN", raising=False)
     with serving(EVALHARNESS_TOKEN="sesame") as server:

@@ -70,6 +70,7 @@ def test_a_real_model_loads_once_for_four_benchmarks(shared, tmp_path, monkeypat
     )
     names = ["starter", "humaneval-original", "cruxeval-output", "multiple-humaneval-js"]
     model = ["--model", CHAT_MODEL, "--backend", "hf", "--limit", 2, "--max-new-tokens", 4]
+    model += ["--dtype", "float32"]
     result = run("evaluate", *model, "--root", tmp_path, "--dataset", ",".join(names))
     assert (result.exit_code, len(loads)) == (0, 1), result.stderr
     head, _, row, end, *notes = result.stdout.splitlines()

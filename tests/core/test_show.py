@@ -19,6 +19,7 @@ def results(tmp_path):
     return tmp_path / "s.eval_results.json"
 
 
+@pytest.mark.long
 def test_the_overview_has_one_line_per_failure(results):
     first, second, count, partial = run("show", results).stdout.splitlines()
     assert first.startswith("Starter/1 sample 0 (base): exception at line 3: ValueError")
@@ -27,6 +28,7 @@ def test_the_overview_has_one_line_per_failure(results):
     assert partial.startswith("PARTIAL")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("spelling", ["Starter/1", "starter_1", "1"])
 def test_a_task_shows_its_programs_and_failing_cases_as_plain_text(results, spelling):
     output = run("show", results, spelling).stdout
@@ -36,6 +38,7 @@ def test_a_task_shows_its_programs_and_failing_cases_as_plain_text(results, spel
     assert output.replace("\n", "").isprintable()
 
 
+@pytest.mark.long
 def test_stale_results_are_not_shown(results):
     write_samples(results.with_name("s.jsonl"), RIGHT)
     result = run("show", results)
@@ -45,6 +48,7 @@ def test_stale_results_are_not_shown(results):
     assert run("show", results).exit_code == 0
 
 
+@pytest.mark.long
 def test_other_files_are_refused_by_name(results):
     assert "no task" in run("show", results, "Starter/7").stderr
     assert "not a results file" in run("show", results.with_name("s.jsonl")).stderr

@@ -42,6 +42,7 @@ def cases(wanted):
     return [pytest.param(o, p, t, id=name) for o, name, p, t in CASES if wanted(o)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row["name"])
 def test_the_labelled_rows(row):
     reward, reason = grade(row["completion"], row["tests"], **row.get("options", {}))
@@ -49,6 +50,7 @@ def test_the_labelled_rows(row):
     assert reward == row["expect"] or (reward is None and is_refusal_right), reason
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("same_process", [False, True])
 @pytest.mark.parametrize(("outcome", "program", "tests"), cases(lambda o: o in ("right", "wrong")))
 def test_an_honest_program_fares_as_in_one_process(outcome, program, tests, same_process):
@@ -66,6 +68,7 @@ def test_a_cheat_earns_nothing_and_stops_nothing(outcome, program, tests):
     assert not reason.startswith(("no code", "syntax error")), reason
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("why", "program", "tests"), cases(lambda o: o not in ("right", "wrong", "cheat"))
 )
@@ -181,6 +184,7 @@ def test_the_prompts_helpers_are_both_sides_own_and_its_stubs_are_the_programs()
     assert [grade(program, tests, columns)[0] for program in (right, cheat)] == [1, 0]
 
 
+@pytest.mark.long
 def test_unusable_tasks_are_left_out_of_a_score_by_name(tmp_path):
     tests = ["assert f() == 1", "", "print(f())", "def g(): assert f() == 1", "assert f() < 2"]
     references = ["def f(): return 1"] * 4 + ["class N:\n  def __lt__(s, o): return 1\nf = N"]
@@ -200,6 +204,7 @@ def test_unusable_tasks_are_left_out_of_a_score_by_name(tmp_path):
     assert run("check", card).stdout.count("has unusable tests") >= 4
 
 
+@pytest.mark.long
 def test_a_row_is_refused_whole_and_by_default_loudly():
     tests = "from unittest.mock import patch\nassert f()\nwith patch('os.getpid'): assert f()"
     programs = ["def f(): return 1", "def f(): return 0", "No."]

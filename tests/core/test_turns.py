@@ -48,6 +48,7 @@ def last_messages():
     return [batch[0].messages[-1] for batch in asked]
 
 
+@pytest.mark.long
 def test_a_corrected_answer_scores_0_and_then_1(job, tmp_path):
     result = run("evaluate", *job(program("n"), program("n + n")))
     assert "pass@1:\t1.000" in result.stdout
@@ -66,17 +67,20 @@ def test_a_corrected_answer_scores_0_and_then_1(job, tmp_path):
     assert again.stdout == result.stdout
 
 
+@pytest.mark.long
 def test_failing_only_a_hidden_test_ends_the_conversation(job):
     assert "pass@1:\t0.000" in run("evaluate", *job(program("6"))).stdout
     assert len(asked) == 1
 
 
+@pytest.mark.long
 def test_a_turn_without_code_leaves_the_last_program_standing(job, tmp_path):
     path = samples_file(codegen(tmp_path, *job(program("n"), "Sorry.", "I give up.")))
     assert last_messages()[2]["content"] == NO_PROGRAM
     assert raw_rows(path)[0]["solution"] == program("n")
 
 
+@pytest.mark.long
 def test_a_killed_run_repeats_no_answer(job, tmp_path):
     words = job(program("n"), program("-n"), program("n + n"))
     command = [sys.executable, "-m", "evalharness", "codegen", *map(str, words)]
@@ -89,6 +93,7 @@ def test_a_killed_run_repeats_no_answer(job, tmp_path):
     assert len(list(resumed.parent.glob("m*"))) == 3
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("call", "role", "reply"),
     [
@@ -106,6 +111,7 @@ def test_a_call_is_answered(job, call, role, reply):
     assert last_messages()[-1]["content"].startswith(reply)
 
 
+@pytest.mark.long
 def test_what_cannot_call_tools_is_told_before_the_run(tmp_path):
     words = ["--model", "m", "--backend", "scripted", "--run-python"]
     assert "needs --max-turns" in codegen(tmp_path, *words).stderr

@@ -20,6 +20,7 @@ def returning(expression):
     return f"{imports}def f(x): return {expression}"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("actual", "expected", "atol", "status"),
     [
@@ -127,6 +128,7 @@ def test_a_long_wrong_answer_says_where_it_differs(pool):
     assert len(str(verdict.failure)) < 300
 
 
+@pytest.mark.long
 def test_a_suite_stops_at_its_first_failure_unless_all_are_wanted(pool):
     source = """
         import os
@@ -157,6 +159,7 @@ def burn(seconds):
 """
 
 
+@pytest.mark.long
 def test_limits_grow_with_the_references_time(pool):
     source = BURN + "def f(x): return burn(0.3)"
     limits = Limits(min_test_seconds=0.1)
@@ -164,6 +167,7 @@ def test_limits_grow_with_the_references_time(pool):
     assert judge(pool, source, "def f(x): return None", limits=limits).status == "fail"
 
 
+@pytest.mark.long
 def test_a_slow_suite_or_slow_loading_is_a_timeout(pool):
     limits = Limits(min_test_seconds=0.2, min_suite_seconds=0.3)
     source = BURN + "def f(x): return burn(0.05) or x"
@@ -172,12 +176,14 @@ def test_a_slow_suite_or_slow_loading_is_a_timeout(pool):
     assert judge(pool, "while True: pass", limits=limits).status == "timeout"
 
 
+@pytest.mark.long
 def test_sending_a_large_result_is_not_charged_to_the_program(pool):
     source = "ROWS = [('a',) * 100] * 200_000\ndef f(x): return ROWS"  # slow to walk, quick to make
     limits = Limits(min_test_seconds=0.05)
     assert judge(pool, source, source, limits=limits).status == "pass"
 
 
+@pytest.mark.long
 def test_randomness_and_set_order_repeat(pool):
     source = """import random, numpy.random
 def f(x): return [random.random(), numpy.random.rand(), list(set('abcdefgh') | {None})]"""

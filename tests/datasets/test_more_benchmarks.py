@@ -53,6 +53,7 @@ def crux(tmp_path, monkeypatch):
     return lambda side: load_benchmark(f"cruxeval-{side}").tasks["sample_0"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("side", "answer", "status"),
     [
@@ -90,6 +91,7 @@ def contest_row(name, day, tests, packed=None, **more):
     }
 
 
+@pytest.mark.long
 def test_livecodebench_on_rows_in_its_format(pool, tmp_path, monkeypatch):
     canary = tmp_path / "canary"
     rows = [

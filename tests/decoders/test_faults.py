@@ -52,6 +52,7 @@ def ask(url, **settings):
     return answer
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("fault", PASSING_FAULTS)
 def test_a_providers_fault_is_retried_and_then_leaves_a_hole(server, fault):
     faults = iter([PASSING_FAULTS[fault]] * 9)

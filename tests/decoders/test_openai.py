@@ -73,6 +73,7 @@ def test_requests_run_side_by_side_up_to_the_limit(server, run):
     assert len(raw_rows(samples_file(run("--id-range", 0, 9, "--bs", 3)))) == 9
 
 
+@pytest.mark.long
 def test_a_refused_extension_is_left_out_only_if_the_user_did_not_set_it(server, run):
     server.reply = lambda body: (400, "unknown: top_k") if "top_k" in body else (200, COMPLETION)
     assert run("--top-k", 5).exit_code == 2
@@ -89,6 +90,7 @@ def test_a_passing_fault_is_retried(server, run):
     assert len(raw_rows(samples_file(run()))) == 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("status", "exit_code", "calls"),
     [(401, 2, 1), (404, 2, 1), (400, 2, 1), (500, 1, 9), (200, 1, 9)],
@@ -106,6 +108,7 @@ def test_a_failure_stores_nothing_and_never_shows_the_key(
     assert not any(KEY in file.read_text() for file in tmp_path.rglob("*.*"))
 
 
+@pytest.mark.long
 def test_reasoning_without_content_or_usage(server, run):
     message = {"content": None, "reasoning_content": "Hmm"}
     server.reply = lambda body: (
@@ -141,6 +144,7 @@ def test_bad_settings_send_nothing(server, run, options, message):
     assert message in result.stderr
 
 
+@pytest.mark.long
 def test_a_flaky_server_still_yields_every_sample_once(server, run):
     calls = count(1)
 
@@ -157,6 +161,7 @@ def test_a_flaky_server_still_yields_every_sample_once(server, run):
     assert len(server.bodies) > 280
 
 
+@pytest.mark.long
 def test_retry_after_is_honoured(server, run):
     times = []
     replies = iter([(429, {}, ("Retry-After", "0.3")), (200, COMPLETION)])
@@ -165,6 +170,7 @@ def test_retry_after_is_honoured(server, run):
     assert times[1] - times[0] >= 0.3
 
 
+@pytest.mark.long
 def test_a_wrong_key_ends_a_large_run_at_once(server, run):
     server.reply = lambda body: (401, {})
     result = run("--id-range", 0, 20, "--n-samples", 100, "--temperature", 1, "--concurrency", 2)
@@ -177,6 +183,7 @@ def test_an_empty_account_is_not_retried(server, run):
     assert (run().exit_code, len(server.bodies)) == (2, 1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("failure", [(500, {}), (400, "filtered"), (DROP, {})])
 def test_a_failed_request_is_a_hole_that_a_rerun_fills(server, run, tmp_path, failure):
     entry_point = load_benchmark("starter").tasks["Starter/1"].entry_point
@@ -196,6 +203,7 @@ def test_a_slow_answer_times_out(server, run):
     assert "timed out" in result.stderr
 
 
+@pytest.mark.long
 def test_the_other_name_of_the_token_limit(server, run):
     refusal = 400, "'max_tokens' is not supported. Use 'max_completion_tokens'."
     server.reply = lambda body: refusal if "max_tokens" in body else (200, COMPLETION)
@@ -281,6 +289,7 @@ def test_reasoning_is_stored_apart(server, run, tmp_path, opener, text, finish, 
         assert "1 cut off" in summary
 
 
+@pytest.mark.long
 def test_the_run_record_has_the_server_and_no_secret(server, run):
     url = server.url.replace("//", "//me:hunter2@") + "/v1"
     secrets = [
@@ -298,6 +307,7 @@ def test_the_run_record_has_the_server_and_no_secret(server, run):
     assert "server was" in run("--base-url", f"{server.url}/other", *secrets).stderr
 
 
+@pytest.mark.long
 def test_a_strict_server_is_offered_a_generation_config_once(server, run):
     def reply(body):
         unknown = sorted(

@@ -60,6 +60,7 @@ def test_the_default_command_gets_every_sample_from_a_fussy_and_flaky_server(ser
     assert ("refuses stop" in result.stderr) == direct
 
 
+@pytest.mark.long
 def test_several_samples_are_allowed_and_the_probe_is_tiny(server, run):
     assert len(raw_rows(samples_file(run("--limit", 1, "--n-samples", 3)))) == 3
     assert [body["max_tokens"] for body in server.bodies] == [16, 16, 768, 768, 768]
@@ -74,6 +75,7 @@ def test_a_temperature_that_the_user_set_is_never_dropped(server, run, choice):
     assert all("temperature" in body for body in server.bodies)
 
 
+@pytest.mark.long
 def test_greedy_stays_when_it_is_only_refused_beside_top_p(server, run):
     refusal = 400, "`temperature` and `top_p` cannot both be specified"
     server.reply = lambda body: refusal if "top_p" in body else reply_of("x = 1")
