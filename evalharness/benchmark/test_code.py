@@ -8,12 +8,21 @@ import builtins
 import re
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from evalharness.benchmark.cells import RowProblem
 from evalharness.benchmark.records import SOLUTION, Assertions, Task
 
 FROM_IMPORT = re.compile(r"^from +[\w.]+ +import +(.*)", re.MULTILINE)
 LEAVES = (ast.Constant, ast.expr_context, ast.cmpop, ast.operator, ast.unaryop)
+DEFINITIONS = (
+    ast.alias,
+    ast.arg,
+    ast.AsyncFunctionDef,
+    ast.ClassDef,
+    ast.ExceptHandler,
+    ast.FunctionDef,
+)
 BUILTINS = {*dir(builtins), "__file__", "exit", "quit"}
 
 
@@ -22,10 +31,12 @@ def assertions(tests: Sequence[str], setup: str, task: Task, same_process: bool)
         nodes = [node for text in (setup, *tests) for node in _nodes(ast.parse(text))]
     except (MemoryError, RecursionError, SyntaxError, ValueError) as error:
         raise RowProblem(f"its test code is not Python ({error})") from error
-    bound = {name for node in nodes for name in _binds(node)}
-    read = dict.fromkeys(n.id for n in nodes if isinstance(n, ast.Name))
+    names = [node for node in nodes if type(node) is ast.Name]
+    bound = {node.id for node in names if type(node.ctx) is not ast.Load}
+    bound |= {_defined_by(node) for node in nodes if type(node) in DEFINITIONS}
+    read = dict.fromkeys(node.id for node in names)
     used = [name for name in read if name not in bound]
-    called = {n.func.id for n in nodes if isinstance(n, ast.Call) and isinstance(n.func, ast.Name)}
+    called = {n.func.id for n in nodes if type(n) is ast.Call and type(n.func) is ast.Name}
     modules = [name for name in used if name in sys.stdlib_module_names and name not in called]
     unbound = [
         name
@@ -56,7 +67,8 @@ def _nodes(tree: ast.Module) -> list[ast.AST]:
     """In `ast.walk`'s order, but faster for leaving out the leaves that name nothing."""
     found: list[ast.AST] = [*tree.body]
     for node in found:
-        for value in vars(node).values() if type(node) is not ast.Name else ():
+        for field in node._fields if type(node) is not ast.Name else ():
+            value = getattr(node, field)
             for child in value if type(value) is list else (value,):
                 if isinstance(child, ast.AST) and not isinstance(child, LEAVES):
                     found.append(child)
@@ -80,11 +92,7 @@ def _imported(nodes: Sequence[ast.AST]) -> list[str] | None:
     return names + [node.attr for node in attributes if getattr(node.value, "id", "") in wholes]
 
 
-def _binds(node: ast.AST) -> list[str]:
-    if isinstance(node, ast.Name):
-        return [] if isinstance(node.ctx, ast.Load) else [node.id]
+def _defined_by(node: Any) -> str:
     if isinstance(node, ast.alias):
-        return [node.asname or node.name.partition(".")[0]]
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.ExceptHandler):
-        return [node.name or ""]
-    return [node.arg] if isinstance(node, ast.arg) else []
+        return node.asname or node.name.partition(".")[0]
+    return node.arg if isinstance(node, ast.arg) else node.name or ""

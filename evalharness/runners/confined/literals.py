@@ -69,9 +69,9 @@ def run_literal_calls(
 def _reply_for(value: object) -> tuple[bytes, bytes]:
     try:
         if len(text := spell(value)) <= LONGEST_SPELLING:
-            is_short = len(text) < 20 and type(value) not in BRACKETS
-            shown = repr(value) if is_short else preview(value)
-            return wire.VALUE, text.encode() + b"\0" + wire.pack_texts(shown)
+            if len(text) < 20 and type(value) not in BRACKETS:
+                return wire.VALUE, f"{text}\0{value!r}".encode()
+            return wire.VALUE, text.encode() + b"\0" + wire.pack_texts(preview(value))
     except (MemoryError, NotLiteral, RecursionError):
         pass
     return frames.UNSTORABLE, b""
