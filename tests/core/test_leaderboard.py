@@ -10,6 +10,7 @@ from evalharness.leaderboard import machines
 from evalharness.leaderboard.config import read_config
 from evalharness.leaderboard.plan import make_plan
 from tests.core.test_evaluate import RIGHT
+from tests.generating import need_transformers
 from tests.judging import run, write_samples
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
@@ -105,6 +106,7 @@ def test_a_slurm_array_shares_the_models_out(config, tmp_path):
 
 @pytest.mark.long
 def test_globs_settings_and_defaults(config, tmp_path):
+    need_transformers()
     for name in ("step-1000", "step-200", "lora/a1", "lora/a2"):
         (tmp_path / name).mkdir(parents=True)
     (tmp_path / "step-3.log").touch()
@@ -147,6 +149,7 @@ def test_globs_settings_and_defaults(config, tmp_path):
 
 @pytest.mark.long
 def test_every_problem_is_named_before_any_work(config, tmp_path):
+    need_transformers()
     problems = {
         'model = "m"\ntemprature = 1': "entry 2: temprature: there is no such key (temperature?)",
         'model = "./gone"\nbackend = "hf"': "model: there is no",

@@ -3,10 +3,12 @@ import socket
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
+from tests.conftest import skip_outside_ci
 from tests.core.test_evaluate import RIGHT, TASKS, evaluate, only_base
 from tests.judging import write_samples
 
@@ -34,6 +36,8 @@ def test_two_nodes_give_the_local_verdicts_even_if_one_is_killed():
 
 @pytest.mark.long
 def test_an_address_without_a_cluster_is_refused_before_ray_starts(tmp_path):
+    if not find_spec("ray"):
+        skip_outside_ci("needs the ray extra")
     samples = write_samples(tmp_path / "s.jsonl", RIGHT[:1])
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

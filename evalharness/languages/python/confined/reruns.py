@@ -54,7 +54,9 @@ def rerun_script(
 def _traces(source: str) -> dict[str, list[object]]:
     """Where a run could leave something for the next one."""
     named = [name for name in sys.modules if name in source and name != "__main__"]
-    traces = {name: [*vars(sys.modules[name]).values()] for name in ("sys", *named)}
+    traces = {name: [*vars(sys.modules[name]).values()] for name in named}
+    # From Python 3.14, the preamble's call of `set_int_max_str_digits` replaces `sys.flags`.
+    traces["sys"] = [value for name, value in vars(sys).items() if name != "flags"]
     texts = [os.getcwd(), *os.listdir(), *sys.path, *(str(os.environ),) * ("environ" in source)]
     return {**traces, "builtins": [*vars(builtins).values()], "": [*map(sys.intern, texts)]}
 

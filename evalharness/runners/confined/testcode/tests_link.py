@@ -135,6 +135,7 @@ class TestsLink(Link):
     def derive(self, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> Any:
         """Its objects live in the program's process, and call back for these members."""
         cell = members.pop("__classcell__", None)
+        members.pop("__classdictcell__", None)  # for lazy annotations, which stay in this process
         theirs = tuple(filter(proxies.is_proxy, bases))
         if len(theirs) < len([base for base in bases if not is_standard(base.__module__)]):
             self.tester.refuse(SAME_PROCESS.format("derive a class from theirs and the program's"))
