@@ -2,11 +2,14 @@
 
 import gzip
 import hashlib
+import io
 import json
 import logging
+import marshal
 import os
 import zlib
 from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +38,7 @@ def load_release(
     override = os.environ.get(variable)
     try:
         content = _read_override(Path(override)) if override else files[variant].read()
-        rows = (json.loads(line) for line in content.splitlines() if line.strip())
+        rows = (_parse(line) for line in io.BytesIO(content) if line.strip())
         tasks = {row["task_id"]: _task(row, make_suite) for row in rows}
     except (EOFError, LookupError, OSError, TypeError, ValueError, zlib.error) as error:
         if not override:
@@ -45,6 +48,12 @@ def load_release(
         logger.warning("%s is not the published file, so scores may not be comparable.", variable)
     digest = hashlib.md5(content, usedforsecurity=False).hexdigest()
     return Benchmark(name, digest, tasks, direct_stops, libraries=LIBRARIES)
+
+
+def _parse(line: bytes) -> Any:
+    """To save memory, equal numbers are shared, and the copy's lists have no spare room."""
+    row = json.loads(line, parse_int=cache(int), parse_float=cache(float))
+    return marshal.loads(marshal.dumps(row))
 
 
 def _read_override(path: Path) -> bytes:

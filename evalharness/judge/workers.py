@@ -20,7 +20,7 @@ BOOT = (
     "import sys; sys.path[0] = sys.argv[1]; from evalharness.judge.worker import main; "
     "main(int(sys.argv[2]))"
 )
-KEPT_BYTES = 2 << 20  # as pickles; the objects take several times that
+KEPT_BYTES = 1 << 20  # as pickles; the objects take several times that
 KEPT_PARCELS = 256
 SECONDS_TO_END = 10
 

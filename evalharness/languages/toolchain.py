@@ -10,8 +10,6 @@ from functools import cached_property
 from glob import glob
 from pathlib import Path
 
-from filelock import FileLock
-
 from evalharness.errors import HarnessError
 from evalharness.sandbox.policy import Policy
 from evalharness.support.digests import digest
@@ -105,6 +103,8 @@ def prepared(name: str, key: object, make: Callable[[Path], object]) -> Path | N
 
     It only saves time, so without it the work goes on.
     """
+    from filelock import FileLock  # late, since workers that judge Python never need it
+
     folder = _prepared_folder() / f"{name}-{digest(key)[:16]}"
     try:
         if not (folder / "ready").exists():
