@@ -9,7 +9,10 @@ stamp=$venv/installed-$1
 wanted="$PWD $(cksum <setup.cfg)"
 if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
     echo "Installing evalharness[$1] into $venv" >&2
-    python -m pip show --quiet torch 2>/dev/null || python -m pip install --quiet "torch==2.13.0" # as tested
-    python -m pip install --quiet --editable ".[$1]"
+    install=(python -m pip install --quiet --no-compile)
+    python -m pip show --quiet torch 2>/dev/null || "${install[@]}" "torch==2.13.0" # as tested
+    "${install[@]}" --editable ".[$1]"
+    # pip would compile on one core. Like pip, go on past the files meant for other Pythons.
+    python -m compileall -qq -j 0 "$venv/lib" >/dev/null 2>&1 || true
     echo "$wanted" >"$stamp"
 fi

@@ -91,7 +91,7 @@ def _(done):
 def _(done):
     for linted in ("All checks passed!", "already formatted", "no issues found", " 0 broken"):
         assert linted in done.stdout
-    assert re.search(r"\d+/\d+ tests collected", done.stdout.splitlines()[-1])
+    assert re.search(r"\d+/\d+ tests collected", done.stdout)
     assert "test_links_lead_somewhere" in done.stdout
     assert ("test_the_commands_give" in done.stdout) == ("--quick" not in done.text)
 

@@ -18,6 +18,11 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 EXCUSED = ("# needs a GPU", "# needs a key")
+# These take a minute or so each, and no later step needs them, so only the slow run has them.
+SLOW = re.compile(
+    r"^scripts/(demo|test|train-grpo)|\bTrainer\(|^evalharness .*"
+    r"(multiple-humaneval-cpp --model|contest.toml --model|--id_range|--n-samples)"
+)
 
 
 def write_the_users_files(folder):
@@ -40,7 +45,6 @@ def write_the_users_files(folder):
 def run(command, folder):
     environment = {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "EVALHARNESS_VENV": sys.prefix,
         "PYTEST_ADDOPTS": "--collect-only",  # for scripts/test, or this test would run itself
     }
     done = subprocess.run(
@@ -83,11 +87,21 @@ def test_every_command_has_an_expectation_and_none_is_left_over():
     assert found == set(EXPECTED)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if any(steps(p))], ids=lambda page: page.name)
-def test_the_commands_give_what_they_should(page, shared, tmp_path):
+def runs():
+    for page in PAGES:
+        whole = list(steps(page))
+        usual = [(language, text) for language, text in whole if not SLOW.search(text)]
+        if usual:
+            yield pytest.param(usual, id=page.name)
+        if usual != whole:
+            yield pytest.param(whole, id=f"{page.name}, whole", marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize("page_steps", list(runs()))
+def test_the_commands_give_what_they_should(page_steps, shared, tmp_path):
     need_transformers()
     write_the_users_files(tmp_path)
-    for language, text in steps(page):
+    for language, text in page_steps:
         if language == "toml":
             if named := re.match(r"# (\S+\.toml)\n", text):
                 (tmp_path / named[1]).write_text(text)

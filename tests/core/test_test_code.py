@@ -138,6 +138,7 @@ def test_asserts_on_literals_fare_as_any_others_do(result, fraction):
     tests = ["assert f(1) == 1", "assert f(0, y=1) == {1, 2}", "assert f([2]) == [2]"]
     the_long_way = grade(program, tests, {"setup": "pass"}, fraction=fraction)
     assert grade(program, tests, fraction=fraction) == the_long_way
+    assert " at 0x" not in the_long_way[1]
 
 
 def test_the_fraction_of_tests_that_the_script_calls():

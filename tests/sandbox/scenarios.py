@@ -139,7 +139,9 @@ def main(task, kind="python", mark=MARK):
         for name, source in JOBS.items():
             policy = replace(POLICY, cpu_seconds=SECONDS.get(name, POLICY.cpu_seconds))
             seen[name] = describe(run(sandbox, kind, source, policy))
-    return seen | {victim: outlives(kind, victim) for victim in ("owner", "server")}
+    # With no guards, nothing is left to end a job once its fork server has been killed.
+    victims = ["owner"] if recipe.guards == Guards() else ["owner", "server"]
+    return seen | {victim: outlives(kind, victim) for victim in victims}
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Short descriptions of values, whatever their size."""
 
+import re
 import reprlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -26,6 +27,10 @@ class _Preview(reprlib.Repr):
 
     def repr_range(self, x: range, level: int) -> str:
         return "range" + self.repr_tuple((x.start, x.stop, x.step), 1)
+
+    def repr_instance(self, x: object, level: int) -> str:
+        # An address would make the reason, and a repair prompt that quotes it, differ on each run.
+        return re.sub(r" at 0x[0-9a-f]+>", ">", super().repr_instance(x, level))
 
 
 def _cut(text: str) -> str:
