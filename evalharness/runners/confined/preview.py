@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 MAX_LENGTH = 200
+ADDRESS = re.compile(r" at 0x[0-9a-f]+>")  # here, or each fork would compile it
 
 
 class _Preview(reprlib.Repr):
@@ -30,7 +31,7 @@ class _Preview(reprlib.Repr):
 
     def repr_instance(self, x: object, level: int) -> str:
         # An address would make the reason, and a repair prompt that quotes it, differ on each run.
-        return re.sub(r" at 0x[0-9a-f]+>", ">", super().repr_instance(x, level))
+        return ADDRESS.sub(">", super().repr_instance(x, level))
 
 
 def _cut(text: str) -> str:
