@@ -10,6 +10,8 @@ from evalharness.core.task import BASE, Task
 from evalharness.suites.test_code import Assertions
 from evalharness.support.quiet import no_warnings
 
+from .bigcodebench_pins import RECIPE
+
 HARD_SOURCE = {
     "hub": "bigcode/bigcodebench-hard",
     "revision": "298d2cc7b96612e15e47313c3603ee124cee0c1f",
@@ -20,7 +22,8 @@ HARD_SOURCE = {
 
 def load(name: str, variant: str | None = None) -> Benchmark:
     refuse_variant(name, variant)
-    return confirmed(load_benchmark(str(Path(__file__).with_name(f"{name}.toml"))))
+    benchmark = confirmed(load_benchmark(str(Path(__file__).with_name(f"{name}.toml"))))
+    return replace(benchmark, python=RECIPE) if name.startswith("bigcodebench") else benchmark
 
 
 def confirmed(benchmark: Benchmark) -> Benchmark:
@@ -43,7 +46,8 @@ def load_hard(split: str, variant: str | None = None) -> Benchmark:
     card = read_card(Path(__file__).with_name(f"bigcodebench-{split}.toml"))
     source = card.source.model_copy(update=HARD_SOURCE)
     with no_warnings():
-        return confirmed(build_benchmark(card.model_copy(update={"name": name, "source": source})))
+        benchmark = build_benchmark(card.model_copy(update={"name": name, "source": source}))
+    return replace(confirmed(benchmark), python=RECIPE)
 
 
 bigcodebench_hard_complete = partial(load_hard, "complete")

@@ -34,6 +34,7 @@ TASKS = {
     "sh": {"humaneval": 158, "mbpp": 382},
     "ts": {"humaneval": 159, "mbpp": 390},
 }
+LANGUAGES = tuple(TASKS)
 IN_CHAT = "a chat, in place of direct completion"
 SECONDS = {"js": 5, "rs": 5, "go": 30}
 USUAL_SECONDS = 15

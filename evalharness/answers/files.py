@@ -162,7 +162,7 @@ class Files(Script):
         """The last reply may hold only edits to the earlier ones."""
         with suppress(LookupError, RecursionError, TypeError, ValueError):
             answer = json.loads(sample.extra["turn_solutions"][-1])
-            if sample.max_turns > 1 and (isinstance(answer, str) or are_files(answer)):
+            if isinstance(answer, str) or are_files(answer):
                 return Sample(sample.task_id, json.dumps(answer), sample.extra, is_files=True)
         return None
 

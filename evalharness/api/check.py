@@ -209,7 +209,7 @@ def audit(
     unreadable = {f.task_id for f in refused if f.row == source.rows[f.task_id]}
     readable = [task_id for task_id in task_ids if task_id not in unreadable]
     _warn_about(samples, source, extract)
-    with open_judge(source.benchmark, settings) as judge:
+    with open_judge(source.benchmark, settings, task_ids) as judge:
         samples = [sample for sample in samples if sample.task_id in chosen]
         if extract:
             bare = {task_id: replace(tasks[task_id], suites={}) for task_id in task_ids}

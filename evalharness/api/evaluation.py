@@ -185,7 +185,7 @@ def judge_file(
     )
     if not any(sample.task_id in known for sample in samples):
         raise InputError(f"{path} has no sample for the chosen tasks.")
-    with open_judge(benchmark, judging) as judge:
+    with open_judge(benchmark, judging, {sample.task_id for sample in samples}) as judge:
         evaluation = Evaluation(benchmark, judge)
         evaluation.add_all(samples, origin.raw)
         return _stored(
@@ -209,7 +209,7 @@ def judge_model(
     job: GenerationRun, scoring: Scoring, output: Path | None, engines: Engines | None = None
 ) -> Results:
     _checked_output(job.path, output)
-    with open_judge(job.benchmark, job.settings.judging) as judge:
+    with open_judge(job.benchmark, job.settings.judging, job.task_ids) as judge:
         evaluation = Evaluation(job.benchmark, judge)
         feedback = Feedback(judge) if job.is_multi_turn else None
         with closing(generate_samples(job, feedback, engines)) as samples:

@@ -92,7 +92,7 @@ def judge_samples(
         samples = read_samples(path, benchmark)
     known = _with_known_ids(list_of(Sample, samples, "samples"), benchmark)
     extract = are_raw(known, benchmark, extract)
-    with open_judge(benchmark, settings) as judge:
+    with open_judge(benchmark, settings, {sample.task_id for sample in known}) as judge:
         evaluation = Evaluation(benchmark, judge, in_memory=True)
         evaluation.add_all(known, extract)
         tasks = evaluation.wait()

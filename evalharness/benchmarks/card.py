@@ -16,7 +16,7 @@ from pydantic import AfterValidator, Field
 from evalharness.core.config import Recipe
 from evalharness.core.task import BASE, PLUS, Task
 from evalharness.support.errors import InputError
-from evalharness.support.options import Count, MemoryBytes, NotNegative, Positive
+from evalharness.support.options import MOST_TURNS, Count, MemoryBytes, NotNegative, Positive
 from evalharness.support.validation import Table, checked, read_toml
 
 logger = logging.getLogger(__name__)
@@ -166,6 +166,10 @@ class Prompting(Table):
     """The default for `--system-prompt`."""
     max_new_tokens: Count | None = None
     """The default for `--max-new-tokens`."""
+    max_turns: Annotated[int, Field(ge=1, le=MOST_TURNS)] = 1
+    """The default for `--max-turns`."""
+    show_test_output: bool = False
+    """Between turns, runs the hidden tests and shows the model their output. Results say so."""
     lead_in: bool = False
     """Begins the model's answer to a question, as is done for code to complete."""
     raw: bool = False

@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 from evalharness.benchmarks.folders import load_folder
 from evalharness.benchmarks.subset import Subset
 from evalharness.core.benchmark import Benchmark
+from evalharness.languages.language import find_language
+from evalharness.languages.toolchain import MissingToolchain
 from evalharness.support import plugins
 from evalharness.support.errors import InputError
 from evalharness.support.quiet import no_warnings
@@ -89,6 +92,24 @@ def entry_name(name: str) -> str:
     family = f"{name.lower().rpartition('-')[0]}-{LANG}"
     points = plugins.installed(plugins.BENCHMARKS)
     return family if family in points and name.lower() not in points else name
+
+
+def in_each_language(name: str) -> tuple[list[str], dict[str, str]]:
+    """For a family's name: its benchmarks that have a toolchain here, and what the rest lack."""
+    points, family = plugins.installed(plugins.BENCHMARKS), name.lower()
+    point = None if family in points else points.get(f"{family}-{LANG}")
+    usable, lacking = [], {}
+    for language in getattr(import_module(point.module), "LANGUAGES", ()) if point else ():
+        try:
+            if find_language(language).versions:
+                usable.append(f"{family}-{language}")
+        except MissingToolchain as error:
+            lacking[language] = str(error)
+        except InputError:
+            lacking[language] = "No installed package adds this language."
+    if lacking and not usable:
+        raise InputError(f"No language of {family} can be run. {next(iter(lacking.values()))}")
+    return usable, lacking
 
 
 def _named(name: str, variant: str | None) -> Benchmark:

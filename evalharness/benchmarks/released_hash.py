@@ -12,6 +12,7 @@ from evalharness.support.quiet import huge_integers
 # A kind of suite that is not listed counts with all its fields.
 SUITE_FIELDS = {
     "Assertions": ("inputs", "names", "setup", "same_process"),
+    "CommandTests": ("inputs", "files", "report"),
     "Streams": ("inputs", "outputs", "atol", "checker"),
 }
 

@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -17,7 +18,7 @@ from evalharness.cli.options import (
     resumable,
     several_datasets,
 )
-from evalharness.support.errors import require_posix
+from evalharness.support.errors import InputError, require_posix
 from evalharness.support.options import (
     OPTIONS,
     GenerateOptions,
@@ -64,6 +65,7 @@ def evaluate(
 ) -> None:
     """Judge a samples file, or a model's answers as they arrive, and print pass@k."""
     from evalharness.api.evaluation import judge_file, judge_jobs
+    from evalharness.benchmarks.loading import in_each_language
     from evalharness.generation.run import GenerationRun, chosen_subset, codegen_settings
     from evalharness.generation.run_record import Prices, usage_lines
     from evalharness.judge.settings import JudgeSettings
@@ -76,8 +78,11 @@ def evaluate(
     if len(dataset) > 1 and (samples or options["output_file"]):  # a script may override its own
         logger.warning("--samples and --output-file go with only one --dataset: the last is used.")
         dataset = dataset[-1:]
-    is_several = len(dataset) > 1
+    families = {name.lower(): found for name in dataset if (found := in_each_language(name))[0]}
+    if families and (samples or options["output_file"]):
+        raise InputError(f"--samples and --output-file go with one language: {min(families)}-cpp.")
     benchmarks = load_all(dataset, mini, noextreme, options)
+    is_several = len(benchmarks) > 1
     scorings = [Scoring.of(b, options["k"], options["by"], options["metric"]) for b in benchmarks]
     prices, output = filled(Prices, options), options["output_file"]
     scores, files = {}, []
@@ -103,12 +108,26 @@ def evaluate(
         with resumable(settings.resume):
             for results in judge_jobs(dict(zip(jobs, scorings, strict=True)), output):
                 tell(results)
+    for family, (names, lacking) in families.items():
+        mean = fmean(scores[name]["pass_at_k"]["base"]["pass@1"] for name in names)
+        is_partial = any(scores[name]["partial"] for name in names)
+        scores[family] = {
+            "average": mean,
+            "datasets": names,
+            "left_out": lacking,
+            "partial": is_partial,
+        }
     if as_json:
         click.echo(json.dumps(scores, indent=2))
     elif is_several:
         from evalharness.results.summary import summary_markdown
 
         click.echo(printable(summary_markdown(files)), nl=False)
+    for family, (names, lacking) in () if as_json else families.items():
+        over = ", ".join(name.rpartition("-")[2] for name in names)
+        over += f" (without {', '.join(lacking)})" if lacking else ""
+        kind = "partial average" if scores[family]["partial"] else "average"
+        click.echo(f"{family}, the {kind} over {over}: {scores[family]['average']:.3f}")
 
 
 def summary_lines(results: "Results") -> Iterator[str]:

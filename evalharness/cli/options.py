@@ -1,6 +1,7 @@
 """The options that several commands share, and their types."""
 
 import json
+import logging
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -28,6 +29,8 @@ from evalharness.support.options import (
 
 if TYPE_CHECKING:
     from evalharness.core.benchmark import Benchmark
+
+logger = logging.getLogger(__name__)
 
 POSITIVE = click.IntRange(min=1)
 PYTHON_WORDS = {"true": True, "false": False, "none": None}
@@ -157,9 +160,14 @@ def load_all(
     datasets: Sequence[str], mini: bool, noextreme: bool, options: Mapping[str, Any]
 ) -> list["Benchmark"]:
     """As far as the tasks that `options` choose need them."""
-    from evalharness.benchmarks.loading import load_benchmark, wanting
+    from evalharness.benchmarks.loading import in_each_language, load_benchmark, wanting
     from evalharness.generation.run import chosen_subset
 
+    families = {name: in_each_language(name) for name in datasets}
+    for name, (_, lacking) in families.items():
+        for language, why in lacking.items():
+            logger.warning("%s-%s is left out. %s", name, language, why)
+    datasets = [*dict.fromkeys(n for name in datasets for n in families[name][0] or [name])]
     with wanting(chosen_subset(options)):
         benchmarks = [load_benchmark(name, mini=mini, noextreme=noextreme) for name in datasets]
     given: dict[str, str] = {}

@@ -80,21 +80,32 @@ def mine(repository: Path, output: Path | None, revisions: str, **options: Any) 
 @subset_options
 @flags("parallel")
 def prepare(dataset: str, mini: bool, noextreme: bool, **options: Any) -> None:
-    """Build the environments and checkouts of repository tasks, so that judging needs no network.
+    """Build the environments, checkouts and packages that a benchmark's tasks need.
+
+    Judging then needs no network.
 
     The dataset may be given without its flag: evalharness prepare swe-bench-lite
     """
     require_posix()
     from evalharness.benchmarks.loading import load_benchmark
+    from evalharness.generation.aider_chat import package_folder
     from evalharness.generation.run import chosen_subset
+    from evalharness.judge.settings import provide
+    from evalharness.languages.python.environments import shared_environment
     from evalharness.suites.checkouts import disk_bytes, install_all
     from evalharness.support.capacity import default_workers
     from evalharness.support.files import cache_folder
 
     benchmark = load_benchmark(dataset, mini=mini, noextreme=noextreme)
-    environments = {t: benchmark.tasks[t].environment for t in chosen_subset(options).of(benchmark)}
-    if not (checkouts := {t: e.checkout for t, e in environments.items() if e.checkout}):
-        raise InputError(f"{benchmark.name} has no repository tasks, so there is nothing to build.")
+    tasks = [benchmark.tasks[task_id] for task_id in chosen_subset(options).of(benchmark)]
+    if benchmark.python:
+        shared_environment(benchmark.python, benchmark.name)
+    if benchmark.protocol.edit_formats:
+        package_folder()
+    provide(tasks)
+    if not (checkouts := {t.task_id: each for t in tasks if (each := t.environment.checkout)}):
+        click.echo(printable(f"{benchmark.name} is ready."))
+        return
     built, failures = install_all(checkouts, options["parallel"] or default_workers())
     for task_id, cause in failures.items():
         click.echo(printable(f"{task_id}: {cause}"))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from evalharness.core.config import Recipe
 from evalharness.core.task import Task
 from evalharness.support.digests import digest
 
@@ -34,6 +35,12 @@ class Protocol:
     base_prompt: Callable[[], BasePrompt] | None = field(default=None, repr=False, compare=False)
     """A function, since making it may take a download."""
 
+    max_turns: int = 1
+    show_test_output: bool = False
+    """Whether a model that has failed is shown what the hidden tests printed."""
+    edit_formats: tuple[str, ...] = ()
+    """Aider's, if its chat is how the model is asked. The first is the default."""
+
     def wording(self, stops: tuple[str, ...]) -> str | None:
         """For a run's record. None for the defaults, which records have never named."""
         parts = (self.system_prompt, self.lead_in, self.raw, self.base_stops)
@@ -57,6 +64,7 @@ class Official:
     chat_departure: str = ""
     """How asking in a chat departs from the official prompt, if it does."""
     total_tokens: int | None = None
+    max_turns: int = 1
     counts_every_task: bool = False
     """Whether its score counts a task that has no sample as failed."""
     has_its_tests: bool = True
@@ -89,6 +97,10 @@ class Benchmark:
     """Makes its official harness's report of the `Results`."""
     metrics: tuple[str, ...] = ()
     """The installed metrics that it is scored with, beside pass@k."""
+    columns: tuple[str, ...] = ()
+    """Of its tasks' metadata. Each of their values gets a score of its own too."""
+    python: Recipe | None = None
+    """Its official environment, which programs run in once `evalharness prepare` has built it."""
 
     @property
     def suites(self) -> list[str]:
@@ -117,5 +129,6 @@ class Benchmark:
             self.suite_seconds,
             self.memory_bytes,
             total_tokens=self.protocol.total_tokens,
+            max_turns=self.protocol.max_turns,
         )
         return replace(self, official=replace(official, **settings))

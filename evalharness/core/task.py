@@ -197,6 +197,13 @@ class Suite:
         """`fields` is the card's table of that name, filled in from a row. Raises ValueError."""
         return cls(**fields)
 
+    def provide(self) -> str:
+        """Before any model loads: fetches its packages, and says why if it could not.
+
+        Raises MissingToolchain if it lacks its test tool.
+        """
+        return ""
+
     def prepare(self, sandbox: Sandbox, rules: JudgeConfig) -> Baseline:
         """Runs once, before any program. The reference must pass, or else an empty answer fail."""
         task, limits = self.task, Limits(REFERENCE_SECONDS, memory_bytes=rules.limits.memory_bytes)

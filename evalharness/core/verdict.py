@@ -27,7 +27,7 @@ class Failure:
     actual: str | None = None
     expected: str | None = None
     line: int | None = None
-    log: str | None = None
+    log: str | None = field(default=None, compare=False)
     """The end of what its tests printed."""
 
     @classmethod

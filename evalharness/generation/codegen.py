@@ -98,7 +98,7 @@ class FirstAnswers:
 def check_jobs(jobs: Sequence[GenerationRun], will_judge: bool) -> None:
     """Finds what would stop a later job, before the model loads for the first."""
     for job in jobs if will_judge else ():
-        with open_judge(job.benchmark, job.settings.judging):
+        with open_judge(job.benchmark, job.settings.judging, job.task_ids):
             pass  # opening it checks the sandbox and the toolchains
     for job in jobs:
         _check_folder(job)
@@ -118,7 +118,9 @@ def generate_only(job: GenerationRun, engines: Engines | None = None) -> Sequenc
     with ExitStack() as stack:
         feedback = None
         if job.is_multi_turn:
-            judge = stack.enter_context(open_judge(job.benchmark, job.settings.judging))
+            judge = stack.enter_context(
+                open_judge(job.benchmark, job.settings.judging, job.task_ids)
+            )
             feedback = Feedback(judge)
         samples = SpooledList(generate_samples(job, feedback, engines))
     record, prices = read_record(job.path), job.settings.prices
@@ -221,8 +223,7 @@ def _new_rows(
         decoder.may_drop -= {"temperature"}
     requests = job.requests(keys)
     _warn_of_prompts(job, requests)
-    if job.is_multi_turn:
-        assert feedback
+    if job.is_conversation:
         yield from Conversations(job, decoder, trial, feedback, progress).run(keys)
         return
     if not trial.has_whole_answer(requests):
@@ -274,7 +275,9 @@ def _store(
 def _extract(job: GenerationRun, raw: Row) -> Row:
     sample = extract_sample(job.benchmark.tasks[raw["task_id"]], Sample.from_row(raw))
     row = {"task_id": sample.task_id, "index": raw["index"], **sample.answer_keys}
-    row |= {key: raw[key] for key in ("max_turns", "turn_solutions") if key in raw}
+    row |= {
+        key: raw[key] for key in ("max_turns", "turn_solutions", "malformed_replies") if key in raw
+    }
     if sample.is_cut_off:
         row["cut_off"] = True
         if raw.get("reasoning_tokens"):

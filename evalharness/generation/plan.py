@@ -51,6 +51,8 @@ class CodegenSettings:
     agent: str | None = None
     prices: Prices = field(default_factory=Prices)
     judging: JudgeSettings = field(default_factory=JudgeSettings)
+    has_own_turns: bool = False
+    """Whether the user has given `max_turns`, so that the benchmark's default does not apply."""
     unset: frozenset[str] = frozenset()
     """Which of the sampling values, "seed" and "dtype" the user left open."""
 

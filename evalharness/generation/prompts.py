@@ -7,6 +7,7 @@ from functools import cached_property
 from evalharness.answers.formats import INSTRUCTION
 from evalharness.core.benchmark import BasePrompt, Benchmark
 from evalharness.core.task import Task
+from evalharness.generation.aider_chat import aider_messages
 from evalharness.generation.fim import ENDS, FimPrompter, find_fim
 from evalharness.generation.request import (
     REASONING,
@@ -78,6 +79,12 @@ class Prompter:
         return Mode.CHAT if self.template and not is_direct else Mode.DIRECT
 
     @property
+    def edit_format(self) -> str | None:
+        """Aider's, if the model is asked as Aider asks."""
+        formats = () if self.mode is Mode.DIRECT else self.benchmark.protocol.edit_formats
+        return self.settings.edit_format or formats[0] if formats else None
+
+    @property
     def system_prompt(self) -> str | None:
         """An empty one from the user switches off the benchmark's."""
         given, own = self.settings.system_prompt, self.benchmark.protocol.system_prompt
@@ -86,9 +93,10 @@ class Prompter:
     @cached_property
     def moves_system_prompt(self) -> bool:
         """Whether the benchmark's goes into the question, as the template refuses or drops it."""
-        if self.mode is not Mode.CHAT or self.settings.system_prompt or not self.system_prompt:
+        own = INSTRUCTION if self.edit_format else self.system_prompt  # any text shows it
+        if self.mode is not Mode.CHAT or self.settings.system_prompt or not own:
             return False
-        system = {"role": "system", "content": self.system_prompt}
+        system = {"role": "system", "content": own}
         try:
             self.render([system, {"role": "user", "content": CODE_MARKER}], True)
         except InputError:
@@ -135,8 +143,18 @@ class Prompter:
         is_plain_question = bool(task.question) and not self.benchmark.protocol.lead_in
         return is_plain_question or task.answer_format.has_own_wording(task)
 
-    def opening(self, task: Task, tools: Sequence[Tool] = ()) -> tuple[Message, ...]:
-        """The messages that a conversation starts with."""
+    def messages(
+        self, task: Task, later: Sequence[Message] = (), tools: Sequence[Tool] = ()
+    ) -> tuple[Message, ...]:
+        """A conversation's, with `later` after those that it starts with."""
+        if self.edit_format:
+            first, *rest = aider_messages(task, later, self.edit_format)
+            messages = ({**first, "content": self.system_prompt or first["content"]}, *rest)
+        else:
+            messages = (*self._opening(task, tools), *later)
+        return with_system_in_question(messages) if self.moves_system_prompt else messages
+
+    def _opening(self, task: Task, tools: Sequence[Tool]) -> tuple[Message, ...]:
         if task.answer_format.has_own_wording(task):
             question = task.answer_format.question(task)
         elif self.begins_answer(task, tools) or self.benchmark.protocol.lead_in:
@@ -148,8 +166,7 @@ class Prompter:
                 question += self.api_style.ending
         system = self.system_prompt
         first = [] if system is None else [{"role": "system", "content": system}]
-        messages = (*first, {"role": "user", "content": question})
-        return with_system_in_question(messages) if self.moves_system_prompt else messages
+        return (*first, {"role": "user", "content": question})
 
     def prompt(
         self, task: Task, later: Sequence[Message] = (), tools: Sequence[Tool] = ()
@@ -160,7 +177,7 @@ class Prompter:
         request = Request(task.task_id, 0, keeps_markers=is_free, tools=tuple(tools))
         if self.infills and self.mode is Mode.DIRECT:
             return self._infilling(task, replace(request, stops=self.benchmark.direct_stops))
-        messages = (*self.opening(task, tools), *later)
+        messages = self.messages(task, later, tools)
         own_stops = self.benchmark.direct_stops if task.question and not is_free else ()
         stops: tuple[str, ...]
         if self.tokenizer is None:
@@ -252,6 +269,8 @@ class Prompter:
 
     def _conflict(self) -> str | None:
         settings = self.settings
+        if settings.edit_format and not self.edit_format:
+            return "--edit-format is for aider-polyglot, and a model that has a chat template."
         if self.infills and settings.fim_template is not None:
             if self.tokenizer is None:
                 return "--fim-template needs the model's tokenizer: name it with --tokenizer."

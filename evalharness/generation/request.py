@@ -57,6 +57,7 @@ class PromptSettings:
     system_prompt: str | None = None
     token_healing: bool | None = None
     fim_template: str | None = None
+    edit_format: str | None = None
 
 
 @dataclass(frozen=True)

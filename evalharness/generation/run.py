@@ -16,6 +16,7 @@ from typing import Any
 
 from evalharness.benchmarks.subset import Subset
 from evalharness.core.benchmark import Benchmark
+from evalharness.generation import aider_chat
 from evalharness.generation.answer import ModelSettings
 from evalharness.generation.answer_files import Key, samples_path
 from evalharness.generation.checkpoints import identify_tokenizer
@@ -73,6 +74,9 @@ class GenerationRun:
             point = plugins.find(plugins.DECODERS, settings.backend, "back end")
             self._backend, self._providers = point.name, [point.dist.name] if point.dist else []
             self.decoder_class = point.load()
+        if not (settings.has_own_turns or settings.agent):
+            turns = max(settings.model.max_turns, benchmark.protocol.max_turns)
+            settings = replace(settings, model=replace(settings.model, max_turns=turns))
         _check_settings(settings, self.decoder_class)
         self.is_served = issubclass(self.decoder_class, RemoteDecoder)
         self.benchmark = benchmark
@@ -98,12 +102,17 @@ class GenerationRun:
 
     def plan_for(self, finding: Finding | None) -> Plan:
         plan = make_plan(self.settings, self._as_given, self.decoder_class, finding)
-        if self.is_multi_turn and plan.prompter.mode is Mode.DIRECT:
+        if self.settings.model.max_turns > 1 and plan.prompter.mode is Mode.DIRECT:
             can_chat = self.benchmark.protocol.raw or plan.prompter.infills
-            remedy = " Add --force-chat." if can_chat else ""
+            remedy = " Add --force-chat." if can_chat else " Give --max-turns 1 for a base model."
             raise InputError(f"--max-turns needs chat, and so a chat template.{remedy}")
         plan = replace(plan, dropped=plan.dropped | self._nulled)
         return replace(plan, dtype=None) if self._given else plan
+
+    @property
+    def is_conversation(self) -> bool:
+        """Aider's chat sends a bad edit back, even within a single turn."""
+        return self.is_multi_turn or bool(self.prompter.edit_format)
 
     def under(self, plan: Plan, number: int = 1) -> "GenerationRun":
         job = copy(self)
@@ -220,6 +229,7 @@ class GenerationRun:
         }
         del chosen["base_url"]  # it may hold a password, so `identify` names the server
         del chosen["agent"]  # which keeps a record of its own
+        del chosen["edit_format"]  # only Aider's chat has one
         del chosen["fim_template"]  # only infilling has one
         described: dict[str, Any] = {
             "dataset": self.benchmark.name,
@@ -249,6 +259,13 @@ class GenerationRun:
             described["feedback"] = feedback
         if any(task.answer_format.shows_oracle_files for task in self.benchmark.tasks.values()):
             described["shown_files"] = "oracle"
+        if prompter.edit_format:
+            described["edit_format"] = prompter.edit_format
+            described["aider_prompts"] = (
+                aider_chat.VERSION if aider_chat.package_folder() else "ours"
+            )
+        if self.is_multi_turn and self.benchmark.protocol.show_test_output:
+            described["show_test_output"] = True
         if plan.thinking:
             described["thinking"] = plan.thinking
         kind = plan.finding.kind.name.lower() if plan.finding else None
@@ -379,6 +396,7 @@ def codegen_settings(options: Mapping[str, Any]) -> CodegenSettings:
         CodegenSettings,
         options,
         unset=frozenset(unset - {"temperature"} if options.get("greedy") else unset),
+        has_own_turns=options.get("max_turns") is not None,
         prices=filled(Prices, options),
         judging=filled(JudgeSettings, options),
         model=_model_settings(options),

@@ -8,6 +8,7 @@ from functools import partial
 
 from tqdm import tqdm
 
+from evalharness.answers.aider import AiderFiles
 from evalharness.answers.extraction import extract_program
 from evalharness.core.sample import Sample
 from evalharness.core.task import Task
@@ -30,27 +31,37 @@ Replies = Callable[[], list[Message]]
 MOST_CALLS = 8
 MALFORMED = "Your tool call could not be read. It needs a tool's name, and arguments in valid JSON."
 PROBE_TOKENS = 16
+MOST_RETRIES = 3  # of a bad edit, within one turn
+PASSING_KEYS = ("has_program", "is_malformed", "is_spent", "objection", "retries")
 
 
 class Feedback:
     def __init__(self, judge: Judge) -> None:
+        self._of_hidden_tests = judge
         rules = replace(judge.rules, suites=None, every_test=False, needs_tests=False)
         self._judge = Judge(judge.pool, rules, judge.cache)
         self._visible: dict[str, Task] = {}
 
-    def on_program(self, task: Task, program: str) -> Replies:
+    def on_program(self, task: Task, program: str, shows_output: bool = False) -> Replies:
         if not program:
             return lambda: [_from_user(task.answer_format.complaint(None))]
         if why_unusable(task):  # the model could do nothing about it
             return list
-        if task.task_id not in self._visible:
-            self._visible[task.task_id] = with_visible_tests(task)
-        verdict = self._judge.evaluate(self._visible[task.task_id], Sample(task.task_id, program))
+        sample = Sample(task.task_id, program)
+        if shows_output:
+            verdict = self._of_hidden_tests.evaluate(task, sample)
+        else:
+            if task.task_id not in self._visible:
+                self._visible[task.task_id] = with_visible_tests(task)
+            verdict = self._judge.evaluate(self._visible[task.task_id], sample)
 
         def replies() -> list[Message]:
             with suppress(BrokenTask):  # the score will say so
                 if failure := verdict.result().failure:
-                    return [_from_user(task.answer_format.complaint(failure))]
+                    failure = failure if shows_output else replace(failure, log=None)
+                    told, log = task.answer_format.complaint(failure), failure.log or ""
+                    is_told = isinstance(task.answer_format, AiderFiles) or not log
+                    return [_from_user(told if is_told else f"{log}\n\n{told}")]
             return []
 
         return replies
@@ -101,7 +112,7 @@ class Conversations:
         job: GenerationRun,
         decoder: Decoder,
         engine: Engine,
-        feedback: Feedback,
+        feedback: Feedback | None,
         progress: RowFile,
     ) -> None:
         self._job = job
@@ -112,7 +123,7 @@ class Conversations:
 
     def run(self, keys: Sequence[Key]) -> Generator[Row, None, None]:
         """Yields each one's row when it is over."""
-        rows, last = self._progress.rows, self._job.settings.model.max_turns
+        rows = self._progress.rows
         waiting = {key: self._replies(rows[key]) for key in keys if key in rows}
         asking = self._job.requests([key for key in keys if key not in rows])
         later: dict[Key, list[Message]] = {}
@@ -124,7 +135,7 @@ class Conversations:
                     yield self._finished(rows[key])
             waiting = {}
             for key in self._ask(asking, later):
-                if len(rows[key]["turn_solutions"]) == last:
+                if self._is_over(rows[key]):
                     yield self._finished(rows[key])
                 else:
                     waiting[key] = self._replies(rows[key])
@@ -160,7 +171,13 @@ class Conversations:
         message = _as_message(answer, len(programs))
         if job.prompter.begins_answer(task, job.tools):
             message["content"] = whole_answer(answer.text)
-        program = extract_program(answer.text, task, programs).program
+        edits: Row = {}
+        if job.prompter.edit_format:
+            program, edits = self._edited(answer, task, before)
+            programs = programs[:-1] if before.get("objection") else programs  # the same try
+            message |= {"is_cut_off": True} if answer.finish_reason == LENGTH else {}
+        else:
+            program = extract_program(answer.text, task, programs).program
         stands = program or (programs[-1] if programs else "")
         return {
             "task_id": answer.task_id,
@@ -179,14 +196,36 @@ class Conversations:
             },
             "turn_solutions": [*programs, stands],
             "transcript": [*messages, message],
+            **edits,
             "has_program": bool(program),
             "is_malformed": not all(map(is_well_formed, answer.tool_calls)),
             "is_spent": answer.finish_reason == LENGTH and not (answer.text or answer.tool_calls),
         }
 
+    def _edited(self, answer: Answer, task: Task, before: Row) -> tuple[str, Row]:
+        """By Aider's rules, under which a reply that was cut off changes nothing."""
+        assert isinstance(task.answer_format, AiderFiles)
+        assert self._job.prompter.edit_format
+        written = json.loads(before.get("turn_solutions", ["{}"])[-1])
+        reply = "" if answer.finish_reason == LENGTH else answer.text
+        reading = task.answer_format.read(reply, task, written, self._job.prompter.edit_format)
+        retries = before["retries"] + 1 if before.get("objection") else 0
+        return json.dumps(reading.files), {
+            "objection": reading.objection if retries < MOST_RETRIES else "",
+            "retries": retries,
+            "malformed_replies": before.get("malformed_replies", 0) + reading.is_malformed,
+        }
+
+    def _is_over(self, row: Row) -> bool:
+        is_last = len(row["turn_solutions"]) == self._job.settings.model.max_turns
+        return bool(row["is_spent"] or (is_last and not row.get("objection")))
+
     def _replies(self, row: Row) -> Replies:
-        if row["is_spent"] or len(row["turn_solutions"]) == self._job.settings.model.max_turns:
+        if self._is_over(row):
             return list
+        if objection := row.get("objection"):
+            return lambda: [_from_user(objection)]
+        assert self._feedback
         if row["is_malformed"]:
             return self._feedback.on_malformed_call()
         task = self._job.benchmark.tasks[row["task_id"]]
@@ -195,15 +234,18 @@ class Conversations:
                 task, [ToolCall(c["id"], **c["function"]) for c in calls]
             )
         program = row["turn_solutions"][-1] if row["has_program"] else ""
-        return self._feedback.on_program(task, program)
+        return self._feedback.on_program(
+            task, program, self._job.benchmark.protocol.show_test_output
+        )
 
     def _finished(self, row: Row) -> Row:
         job = self._job
-        opening = job.prompter.opening(job.benchmark.tasks[row["task_id"]], job.tools)
-        messages = [{k: v for k, v in m.items() if k != "replay"} for m in row["transcript"]]
-        kept = {
-            k: v for k, v in row.items() if k not in ("has_program", "is_malformed", "is_spent")
-        }
+        opening = job.prompter.messages(job.benchmark.tasks[row["task_id"]], tools=job.tools)
+        messages = [
+            {k: v for k, v in m.items() if k not in ("replay", "is_cut_off")}
+            for m in row["transcript"]
+        ]
+        kept = {k: v for k, v in row.items() if k not in PASSING_KEYS}
         turns = job.settings.model.max_turns
         return {**kept, "max_turns": turns, "transcript": [*opening, *messages]}
 

@@ -1,6 +1,7 @@
 """C++ and C, by the GNU compilers or others that take their flags."""
 
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -9,8 +10,9 @@ from tree_sitter import Node
 
 from evalharness.core.task import Program, Task
 from evalharness.languages.language import Example, Steps
+from evalharness.languages.packages import SHIMS, Packages, Tree
 from evalharness.languages.parsed import Item, ParsedLanguage, in_halves, inserted, is_named
-from evalharness.languages.toolchain import Tool, ask, prepared
+from evalharness.languages.toolchain import MissingToolchain, Tool, ask, prepared
 from evalharness.sandbox.policy import SPARE_OUTPUT
 
 FOR_CONTESTS = ("-O2", "-DONLINE_JUDGE")
@@ -33,6 +35,15 @@ static int evalharness_exit(int status) {{
 static void evalharness_end(int *unused) {{ evalharness_exit(0); }}
 """.replace("EVALHARNESS_OUTPUT", str(SPARE_OUTPUT))
 GUARD = " int evalharness_guard __attribute__((cleanup(evalharness_end))) = 0;"
+
+# At some levels the linker cannot mark its output as a program, so that is copied into one.
+CATCH = """#!/bin/sh
+case "$*" in *.cpp*) ;; *)
+    set -- "$@" $(find . -name '*.cpp' -exec grep -L CATCH_CONFIG_MAIN {{}} +)
+esac
+{compiler} -std=c++17 -pthread -pipe -I. -isystem {folder} "$@" {folder}/main.o -o SHIMS/built &&
+    cat SHIMS/built > SHIMS/tests && exec SHIMS/tests
+""".replace("SHIMS", SHIMS)
 
 
 class C(ParsedLanguage):
@@ -97,6 +108,25 @@ class Cpp(C):
     def header_flags(self, source: str, flags: tuple[str, ...]) -> list[str]:
         header = INCLUDES_ALL_HEADERS.match(source[:5000]) and _precompiled(self.tools[0], flags)
         return ["-include", str(header)] if header else []
+
+    def packages(self, script: str, trees: Sequence[Tree]) -> Packages:
+        """Catch's `main` takes longer to compile than most tests, so it is compiled only once."""
+        if not re.search(r"(?<![\w./-])catch2(?![\w./-])", script):
+            return Packages()
+        own = [text for path, text in trees[-1].items() if path.rpartition("/")[2] == "catch.hpp"]
+        header, compiler = [*own, "#include <catch2/catch.hpp>\n"][0], self.tools[0]
+
+        def make(folder: Path) -> None:
+            (folder / "catch.hpp").write_text(header, errors="surrogateescape")
+            (folder / "main.cpp").write_text('#define CATCH_CONFIG_MAIN\n#include "catch.hpp"\n')
+            ask(compiler.path, self.standard, "-c", "main.cpp", cwd=folder)
+
+        if not (folder := prepared("catch", (compiler.path, compiler.version, header), make)):
+            raise MissingToolchain(
+                "Catch 2 could not be compiled. Install it (apt install catch2)."
+            )
+        shim = CATCH.format(compiler=shlex.quote(compiler.path), folder=shlex.quote(str(folder)))
+        return Packages(files={f"{SHIMS}/catch2": shim, f"{SHIMS}/tests": ""})
 
 
 @cache

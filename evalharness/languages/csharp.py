@@ -1,17 +1,14 @@
 """C#, by Mono and the Roslyn compiler that comes with it, as in MultiPL-E."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tree_sitter import Node
-
 from evalharness.core.task import Program, Task
+from evalharness.languages.classes import ClassLanguage
 from evalharness.languages.language import Example, Steps
 from evalharness.languages.parsed import (
     Item,
-    ParsedLanguage,
     in_halves,
     inserted,
     items_in,
@@ -26,7 +23,7 @@ MONO = Tool("mono", CSC.install, locate=lambda _: Path(CSC.path).with_name("mono
 ASSERT = re.compile(r"\b(?:System\.Diagnostics\.)?(?:Debug|Trace)\.Assert(?=\s*\()")
 USING = re.compile(r"(?m)^[ \t]*using (?:static )?[\w.]+(?: *= *[\w.<>, ]+)?;")
 MAIN = re.compile(r"\bstatic\s+(void|int)\s+Main\s*\(([^)]*)\)")
-OWNER, END = "Problem", "EvalharnessEnd"
+END = "EvalharnessEnd"
 HELPERS = """
 class {name} {{
     public static void Assert(bool holds, string text = "", string more = "",
@@ -44,12 +41,12 @@ class {name} {{
 """
 
 
-class CSharp(ParsedLanguage):
+class CSharp(ClassLanguage):
     name, file_name, grammar = "csharp", "Main.cs", "tree_sitter_c_sharp"
     fence_names = ("c#", "mono c#", ".net core c#")
     title = "C#"
     tools = (CSC, MONO)
-    depth = 2
+    usual_class = "Problem"
     no_checks = "public static void Main() {}"
     exit_call = r"(?:System\.)?Environment\.Exit"
     failed_check = "^Assertion failed"
@@ -74,8 +71,7 @@ class CSharp(ParsedLanguage):
         body = f"{before} return {END}.Exit({status});"
         both = f"static int Main(string[] args) {{ {body} }} static {main[1]} TestsMain({main[2]})"
         tests = self.with_exits_marked(tests.replace(main[0], both), f"{END}.Exit")
-        if not self._classes(tests) and (classes := self._classes(source)):
-            owner = max(reversed(classes), key=lambda node: _calls_into(tests, node))
+        if not self.classes(tests) and (owner := self.class_called(source, tests)):
             source, tests = inserted(source, [(owner.end_byte - 1, f"\n{tests}\n")]), ""
         helpers = HELPERS.format(name=END, marker=in_halves(marker, " + "))
         return ASSERT.sub(f"{END}.Assert", f"{usings}{source}\n{tests}") + helpers
@@ -88,10 +84,9 @@ class CSharp(ParsedLanguage):
     def items(self, source: str, task: Task) -> list[Item]:
         """The class that holds the function is taken apart. Bare methods are put in one first."""
         usings = [*items_in(self.parse("".join(USING.findall(source))))]
-        classes = self._classes(source := USING.sub("", source))
-        holders = [node for node in classes if task.entry_point in _members(node)]
+        holders = self.classes_with(source := USING.sub("", source), task.entry_point)
         if not holders and task.entry_point:
-            holders = self._classes(source := f"class {OWNER} {{\n{source}\n}}")[:1]
+            holders = self.classes(source := f"class Problem {{\n{source}\n}}")[:1]
         if not holders:
             return [*usings, *items_in(self.parse(source))]
         holder = holders[-1]
@@ -99,20 +94,4 @@ class CSharp(ParsedLanguage):
         members = items_in(holder.child_by_field_name("body") or holder, is_member=True)
         others = [item for node, item in items_of(holder.parent or holder) if node != holder]
         kept = [*others, *(m for m in members if "Main" not in m.names)]
-        return [*usings, *(replace(item, text=own.sub(OWNER, item.text)) for item in kept)]
-
-    def join(self, items: Sequence[Item], task: Task) -> str:
-        outside = [item.text for item in items if not item.is_member]
-        inside = "".join(f"    {item.text}\n" for item in items if item.is_member)
-        return "\n".join([*outside, f"class {OWNER} {{\n{inside}}}\n" * bool(inside)])
-
-    def _classes(self, source: str) -> list[Node]:
-        return [*self.find_nodes(source, lambda node: node.type == "class_declaration")]
-
-
-def _members(node: Node) -> set[str]:
-    return {n for item in items_in(node.child_by_field_name("body") or node) for n in item.names}
-
-
-def _calls_into(tests: str, node: Node) -> int:
-    return len(_members(node) & {*re.findall(r"(?<![\w.])(\w+)\s*\(", tests)})
+        return [*usings, *(replace(i, text=own.sub(self.owner(task), i.text)) for i in kept)]

@@ -12,9 +12,11 @@ from evalharness.core.failure_kinds import COMPILE_ERROR
 from evalharness.core.task import Program, Task
 from evalharness.core.verdict import BuildError, Failure
 from evalharness.languages import javac_server
+from evalharness.languages.classes import ClassLanguage
 from evalharness.languages.language import Example, Executable, Steps, first_line
-from evalharness.languages.parsed import Item, ParsedLanguage, in_halves, items_in, items_of
-from evalharness.languages.toolchain import Tool, ask, prepared
+from evalharness.languages.packages import SHIMS, Packages, Tree, declared_jars, jars
+from evalharness.languages.parsed import Item, in_halves, items_in, items_of
+from evalharness.languages.toolchain import MissingToolchain, Tool, ask, prepared
 from evalharness.sandbox.sandbox import Sandbox
 
 JAVAC = Tool("javac", "apt install default-jdk-headless", ["-version"])
@@ -24,6 +26,21 @@ COMPILER = [*QUICK, "-XX:TieredStopAtLevel=1", "-Xss16m"]
 OPTIONS = ["-proc:none", "-nowarn"]
 SERVER_BYTES = 1 << 30
 JAVATUPLES = "/usr/share/java/javatuples.jar"
+SYSTEM_JARS = Path("/usr/share/java")
+JUNIT_JARS = """
+    junit-jupiter* junit-platform-commons junit-platform-console junit-platform-engine
+    junit-platform-launcher junit-platform-reporting open-test-reporting* opentest4j*
+    apiguardian-api picocli univocity-parsers assertj-core byte-buddy
+"""
+JUNIT = f"""#!/bin/sh
+mkdir {SHIMS}/classes
+find . -name '*.java' -exec javac -J{" -J".join(COMPILER)} {" ".join(OPTIONS)} -encoding UTF8 \\
+    -d {SHIMS}/classes {{}} + || exit
+exec java {" ".join(QUICK)} -ea -Xmx2g -Dfile.encoding=UTF-8 \\
+    -cp "{SHIMS}/classes:src/main/resources:src/test/resources:$CLASSPATH" \\
+    org.junit.platform.console.ConsoleLauncher --scan-classpath {SHIMS}/classes \\
+    --include-classname '.*' --disable-banner --disable-ansi-colors "$@"
+"""
 END = """
 class EvalharnessEnd {{
     static int exit(int status) {{
@@ -42,10 +59,10 @@ class EvalharnessEnd {{
 """
 
 
-class Java(ParsedLanguage):
+class Java(ClassLanguage):
     name, file_name, grammar = "java", "Main.java", "tree_sitter_java"
     tools = (JAVAC, JAVA)
-    depth = 2
+    usual_class = "Solution"
     no_checks = "public static void main(String[] args) {}"
     exit_call = r"System\.exit|Runtime\.getRuntime\(\)\.(?:exit|halt)"
     failed_check = "AssertionError"
@@ -63,6 +80,25 @@ class Java(ParsedLanguage):
         is_there = any("javatuples" in jar for jar in self.libraries())
         return ["javatuples: apt install libjavatuples-java"] * (
             "org.javatuples" in source and not is_there
+        )
+
+    def packages(self, script: str, trees: Sequence[Tree]) -> Packages:
+        fetched = jars(declared := declared_jars(trees))
+        found = sorted(fetched.folder.glob("*.jar")) if fetched.folder else []
+        if not any("junit-platform-console" in jar.name for jar in found):
+            names = [*JUNIT_JARS.split(), *(artifact for _, artifact, _ in declared)]
+            found += sorted({j.resolve() for n in names for j in SYSTEM_JARS.glob(f"{n}.jar")})
+        paths = [*map(str, found), *self.libraries()]
+        if re.search(r"(?<![\w./-])junit(?![\w./-])", script) and not any(
+            "junit-platform-console" in p for p in paths
+        ):
+            why = f" ({fetched.problem})" if fetched.problem else ""
+            raise MissingToolchain(
+                f"JUnit was not found{why}. Install it (apt install junit5 libassertj-core-java)."
+            )
+        settings = {"CLASSPATH": os.pathsep.join([*paths, "."])}
+        return Packages(
+            [*map(str, found)], {f"{SHIMS}/junit": JUNIT}, {}, settings, fetched.problem
         )
 
     def with_tests(self, program: Program, tests: str, marker: str) -> str:
@@ -138,16 +174,11 @@ class Java(ParsedLanguage):
             members = [*items_in(body, is_member=True)] if body else []
             if task.prompt and any(task.entry_point in member.names for member in members):
                 own = re.compile(rf"\b{min(item.names)}\b")
-                found += [replace(m, text=own.sub(_owner(task), m.text)) for m in members]
+                found += [replace(m, text=own.sub(self.owner(task), m.text)) for m in members]
             else:
                 is_member = node.type in ("method_declaration", "local_variable_declaration")
                 found.append(replace(item, is_member=is_member))
         return found
-
-    def join(self, items: Sequence[Item], task: Task) -> str:
-        outside = [item.text.removeprefix("public ") for item in items if not item.is_member]
-        inside = "".join(f"    {item.text}\n" for item in items if item.is_member)
-        return "\n".join([*outside, f"class {_owner(task)} {{\n{inside}}}\n" * bool(inside)])
 
     def _classes(self, source: str) -> dict[str, str]:
         items = items_in(self.parse(source))
@@ -167,7 +198,3 @@ class Java(ParsedLanguage):
         jars = os.pathsep.join([*self.libraries(), "."])
         start = [JAVA.path, *COMPILER, "-Xms16m", "-Xmx256m", "-cp", str(folder), "Server"]
         return [*start, *OPTIONS, "-cp", jars] if folder else []
-
-
-def _owner(task: Task) -> str:
-    return str(["Solution", *re.findall(r"(?m)^(?:public )?class (\w+)", task.prompt)][-1])

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,8 +11,9 @@ from evalharness.core.failure_kinds import COMPILE_ERROR
 from evalharness.core.task import Program, Task
 from evalharness.core.verdict import Failure
 from evalharness.languages.language import Example, Steps
+from evalharness.languages.packages import SHIMS, Packages, Tree, node_modules
 from evalharness.languages.parsed import Item, ParsedLanguage, in_halves, inserted, items_in
-from evalharness.languages.toolchain import Tool, ask
+from evalharness.languages.toolchain import MissingToolchain, Tool, ask
 from evalharness.sandbox.policy import Command, Exit
 
 NODE = Tool("node", "apt install nodejs", locate=lambda node: ask(node, "-p", "process.execPath"))
@@ -36,6 +38,8 @@ Object.defineProperty(globalThis, "evalharness", {value: Object.freeze({
     },
 })});
 """
+
+JEST = re.compile(r"(?<![\w./-])jest(?![\w./-])")
 
 
 class JavaScript(ParsedLanguage):
@@ -66,7 +70,31 @@ class JavaScript(ParsedLanguage):
     def shell_command(self, script: str, files: Mapping[str, bytes]) -> Command:
         if "--test-reporter" not in script:  # the default is TAP only up to Node 22
             script = re.sub(r"\bnode\b[^;&|\n]* --test(?!\S)", r"\g<0> --test-reporter=tap", script)
-        return super().shell_command(script, files)
+        # Jest's own limit is on wall time, which would fail a test on a busy machine.
+        patience = "" if "--testTimeout" in script else " --testTimeout=3600000"
+        return super().shell_command(JEST.sub(rf"\g<0> --verbose{patience}", script), files)
+
+    def packages(self, script: str, trees: Sequence[Tree]) -> Packages:
+        is_shipped = any(path.startswith("node_modules/") for path in trees[0])
+        beside = Path(NODE.path).with_name("npm")
+        fetched = node_modules(
+            () if is_shipped else trees, str(beside) if beside.exists() else "npm"
+        )
+        if folder := fetched.folder:
+            return Packages([str(folder)], links={"node_modules": str(folder)})
+        installed = [
+            path for each in self.libraries() for path in Path(each).glob("jest/bin/jest.js")
+        ]
+        if JEST.search(script) and not (installed or is_shipped):
+            why = f" ({fetched.problem})" if fetched.problem else ""
+            raise MissingToolchain(
+                f"Jest was not found{why}. Install it (npm install --global jest)."
+            )
+        shims = {
+            f"{SHIMS}/jest": f'#!/bin/sh\nexec node {shlex.quote(str(p))} "$@"\n'
+            for p in installed[:1]
+        }
+        return Packages(files=shims, problem=fetched.problem)
 
     def with_tests(self, program: Program, tests: str, marker: str) -> str:
         own = {name for item in items_in(self.parse(tests)) for name in item.names}

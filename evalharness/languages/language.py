@@ -11,6 +11,7 @@ from evalharness.core.config import JudgeConfig
 from evalharness.core.failure_kinds import COMPILE_ERROR, CRASH, EXCEPTION, MEMORY, WRONG_ANSWER
 from evalharness.core.task import Program, Task
 from evalharness.core.verdict import BuildError, Failure
+from evalharness.languages.packages import Packages, Tree
 from evalharness.languages.toolchain import Tool, policy_for
 from evalharness.sandbox.policy import Command, Exit, Policy
 from evalharness.sandbox.sandbox import Sandbox
@@ -136,6 +137,13 @@ class Language:
     def shell_command(self, script: str, files: Mapping[str, bytes]) -> Command:
         """For a card's test command. It tells the language's test tool to report in full."""
         return self.command(["/bin/sh", "-c", script], files)
+
+    def packages(self, script: str, trees: Sequence[Tree]) -> Packages:
+        """For that test command. `trees` are the task's files without and with the reference's.
+
+        Raises MissingToolchain if the command's test tool is neither declared nor installed.
+        """
+        return Packages()
 
     def placed_tests(
         self, tests: Mapping[str, bytes], sources: Mapping[str, str]

@@ -1,14 +1,16 @@
 """Rust, by rustc."""
 
+import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from evalharness.core.task import Program
 from evalharness.languages.language import Example, Steps
+from evalharness.languages.packages import Packages, Tree, crates
 from evalharness.languages.parsed import ParsedLanguage, in_halves, inserted, is_named
 from evalharness.languages.toolchain import MissingToolchain, Tool, ask
 from evalharness.sandbox.policy import Command
@@ -19,6 +21,7 @@ RUSTC = Tool(
     locate=lambda rustc: Path(ask(rustc, "--print", "sysroot"), "bin/rustc"),
 )
 CRATES = "EVALHARNESS_RUST_CRATES"
+SYSTEM_CRATES = Path("/usr/share/cargo/registry")  # Debian's and Fedora's
 FOR_CONTESTS = ("--edition=2021", "-O")
 BARE_RUSTC = "--edition=2015"  # as MultiPL-E calls it, which is with no crates
 KNOWN_CRATES = ("rand", "regex", "md5")
@@ -65,6 +68,15 @@ class Rust(ParsedLanguage):
         script = re.sub(r"(\bcargo\b[^;&|\n]*?) (?:-q|--quiet)\b", r"\1", script)
         command = super().shell_command(script, files)
         return replace(command, environment={**command.environment, **FOR_CARGO})
+
+    def packages(self, script: str, trees: Sequence[Tree]) -> Packages:
+        fetched = crates(trees, Path(RUSTC.path).with_name("cargo"))
+        folder = fetched.folder or SYSTEM_CRATES
+        if not (fetched.folder or (fetched.problem and folder.is_dir())):
+            return Packages(problem=fetched.problem)
+        source = '[source]\ncrates-io.replace-with = "own"\n'
+        source += f"own.directory = {json.dumps(str(folder))}\n"
+        return Packages([str(folder)], {".cargo-home/config.toml": source}, problem=fetched.problem)
 
     def placed_tests(
         self, tests: Mapping[str, bytes], sources: Mapping[str, str]

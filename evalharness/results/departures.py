@@ -29,7 +29,7 @@ def departures(
         "min-p": (generation.get("min_p"), 0),
         "repetition penalty": (generation.get("repetition_penalty"), 1),
         "new tokens": (generation.get("max_new_tokens"), tokens or official.max_new_tokens),
-        "turns": (generation.get("max_turns"), 1),
+        "turns": (generation.get("max_turns"), official.max_turns),
         "seconds per test": (limits.min_test_seconds, official.test_seconds),
         "seconds per task": (limits.min_suite_seconds, official.suite_seconds),
         "GiB of memory": (_in_gib(limits.memory_bytes), _in_gib(official.memory_bytes)),
@@ -51,6 +51,8 @@ def departures(
         yield "the system message as a part of the question"
     if generation.get("token_healing"):
         yield "token healing"
+    if generation.get("aider_prompts") == "ours":
+        yield "our own prompts, in place of Aider's"
     if generation.get("base_prompt") == "ours":
         yield "our own solved example"
     if generation.get("mode") != "direct" and official.chat_departure:

@@ -60,6 +60,12 @@ def task_pass_at_k(passes: Sequence[bool], k: int) -> float:
     return 1 - comb(len(passes) - sum(passes), k) / comb(len(passes), k)
 
 
+def well_formed(results: Sequence[Result]) -> float | None:
+    """The share of conversations in which every reply kept to the edit format."""
+    counts = [r.sample.extra.get("malformed_replies") for r in results]
+    return None if None in counts else counts.count(0) / len(counts)
+
+
 def find_metric(given: Metric | MetricFunction | str) -> Metric:
     """A text is an installed metric's name, or `FILE.py:FUNCTION`."""
     found: Any = given
@@ -149,7 +155,8 @@ class Scoring:
         by: Sequence[str] | None = None,
         metric: Iterable[Metric | MetricFunction | str] | None = None,
     ) -> "Scoring":
-        columns = [find_column(benchmark, name) for given in by or () for name in given.split(",")]
+        named = [*benchmark.columns, *(name for given in by or () for name in given.split(","))]
+        columns = list(dict.fromkeys(find_column(benchmark, name) for name in named))
         metrics = [
             find_metric(each) for each in dict.fromkeys([*benchmark.metrics, *(metric or ())])
         ]

@@ -288,6 +288,9 @@ def _caveats(head: Head) -> Iterator[Caveat]:
     if head.generation.get("shown_files") == "oracle":
         text = "Oracle setting: the model was shown the files that the reference changes"
         yield Caveat(doubt, text, "oracle files")
+    if head.generation.get("show_test_output"):
+        text = "After a failure, the model was shown the output of the hidden tests"
+        yield Caveat(note, text, "saw the tests' output")
     if head.sandbox.get("level") == "none":
         yield Caveat(doubt, "No sandbox: the programs could have read their tests", "no sandbox")
     if count := head.raw_answers:

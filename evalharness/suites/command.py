@@ -42,25 +42,29 @@ from evalharness.languages.language import (
     first_line,
     shortened,
 )
-from evalharness.sandbox.policy import Exit
+from evalharness.languages.packages import SHIMS, Packages
+from evalharness.sandbox.policy import Exit, Fault
 from evalharness.sandbox.sandbox import Sandbox
 from evalharness.suites import reports
 from evalharness.suites.pytest_folder import refuse_if_start_passes
 
 PROCESSES = 128
 BASELINE_SECONDS = 300.0
-SHIMS = ".evalharness"
+LONGEST_LOG = 40_000
+DURATION = re.compile(r"\bin \d+\.\d+s\b| \(\d+ ms\)|(?m:^(?:Time: |Test run finished after ).*\n)")
+COMPILER_ERROR = r":\d+(?::\d+)?: .*error: "
 PYTEST_REPORT = f"{SHIMS}/report.xml"
 OTHER_TEST_FILE = re.compile(r"_test\.go$|[._-]test\.[cm]?[jt]s$")
 # These are sure to report, once there is a program that builds.
-REPORTING_TOOL = re.compile(r"\b(?:go|cargo) +test\b")
+REPORTING_TOOL = re.compile(r"\b(?:(?:go|cargo) +test|junit|catch2|jest)\b")
 RUN_SCRIPT = re.compile(r"(?:\b(?:sh|bash|node|python3?) +|(?<![\w.])(?=\./))([\w./-]+)")
 MISSING_PACKAGE = re.compile(
-    r"no matching package named `([\w-]+)`"
+    r"(?:no matching package named|searched package name:) `([\w-]+)`"
     r"|(?:no required module provides|missing go.sum entry for module providing) package ([\w./-]+)"
     r"|cannot find (?:module providing )?package \"?([\w-]+\.[\w./-]+)"
     r"|([\w./-]+)@\S+: (?:module lookup disabled|missing go.sum entry)"
     r"|Cannot find (?:module|package) '([\w@][\w./-]*)'"
+    r"|error: package ((?:org|com|io)\.[\w.]+) does not exist"
     r"|No module named '?(\w+)"
 )
 
@@ -77,6 +81,12 @@ class _Outcome:
         return self.report.passed - self.report.subtests if self.report else 0
 
     @property
+    def log(self) -> str:
+        """Without durations, so that it repeats."""
+        text, half = DURATION.sub("", self.output).strip(), LONGEST_LOG // 2
+        return text if len(text) <= LONGEST_LOG else f"{text[:half]}\n...\n{text[-half:]}"
+
+    @property
     def last_words(self) -> str:
         return shortened(self.output.strip().rpartition("\n")[2]) or "nothing"
 
@@ -91,6 +101,12 @@ class CommandTests(Suite):
     report: str = ""
     """The JUnit XML file that the command writes, if its output is not its report."""
 
+    may_pass_untouched: bool = False
+    """Whether its task counts even if its starting files pass, as one of refactoring does."""
+
+    def provide(self) -> str:
+        return self._packages.problem
+
     @property
     def is_cheatable(self) -> bool:
         return True
@@ -103,11 +119,21 @@ class CommandTests(Suite):
         task, line = self.task, self.inputs[0]
         outcome = self._test(sandbox, Program(known_files(task)), rules, BASELINE_SECONDS)
         failure, report = self._failure(outcome, 1), outcome.report
+        problem = self._packages.problem
         if failure and (package := self._missing_package(outcome.output)):
-            raise UnusableTests(task.task_id, f"it needs the package {package}, which is not here")
-        did_not_run = outcome.ended.stopped or reports.build_failure(outcome.output)
+            why = f"it needs the package {package}, which is not here"
+            raise UnusableTests(task.task_id, f"{why} ({problem})" if problem else why)
+        if failure and problem and task.reference:
+            why = (
+                f"its packages could not be fetched ({problem}), and the reference "
+                "fails on those here"
+            )
+            raise UnusableTests(task.task_id, f"{why} ({failure})")
+        did_not_run = outcome.ended.stopped or (failure and failure.kind == COMPILE_ERROR)
         if not (report or (did_not_run and (task.reference or REPORTING_TOOL.search(line)))):
-            lack = "printed no report of Go, Cargo or TAP, and tests.report names no JUnit XML file"
+            lack = (
+                "printed no report of a known test tool, and tests.report names no JUnit XML file"
+            )
             if self.report:
                 lack = f"wrote no JUnit XML to {self.report}"
             why = f"its test command {lack} (it last said: {outcome.last_words})"
@@ -118,9 +144,10 @@ class CommandTests(Suite):
             raise UnusableTests(task.task_id, "its test command ran no test")
         baseline = Baseline(skipped=(*report.skipped,) if report else ())
         if task.reference and report:
-            counts = json.dumps([outcome.count, report.passed]).encode()
+            counts = json.dumps([outcome.count, report.passed, not problem]).encode()
             baseline = replace(baseline, seconds=outcome.ended.charged_seconds, data=counts)
-        refuse_if_start_passes(self, sandbox, baseline, rules)
+        if not self.may_pass_untouched:
+            refuse_if_start_passes(self, sandbox, baseline, rules)
         return baseline
 
     def run(
@@ -134,13 +161,16 @@ class CommandTests(Suite):
             return SuiteVerdict(FAIL, (0,), Failure(FORBIDDEN_FILE, why), 1, 1)
         seconds = limits.for_test(baseline.seconds) if baseline.data else limits.for_suite(0)
         seconds += language.build_seconds
+        needed, total, had_packages = json.loads(baseline.data or "[1, 1, false]")
+        if had_packages and self._packages.problem:  # on another node of a cluster
+            raise Fault(f"the task's packages could not be fetched ({self._packages.problem})")
         outcome = self._test(sandbox, program, rules, seconds)
-        needed, total = json.loads(baseline.data or "[1, 1]")
         failure, report = self._failure(outcome, needed), outcome.report or reports.Report()
         own = [name for name in report.skipped if name not in baseline.skipped]
         if own and baseline.data and not failure:  # only a reference shows all that is skipped
             failure = Failure(WRONG_ANSWER, "the program caused it to be skipped", own[0])
         if failure:
+            failure = replace(failure, log=outcome.log)
             total = max(total, report.passed + max(1, len(report.failures)))
         share = report.passed, total if failure else report.passed
         status, failed = (FAIL, (0,)) if failure else (PASS, ())
@@ -184,7 +214,7 @@ class CommandTests(Suite):
         if ended.problem:
             if line := first_line(OUT_OF_MEMORY.pattern, output):
                 return Failure(MEMORY, line, report.last_test)
-            if not outcome.report and (line := first_line(r":\d+(?::\d+)?: .*error: ", output)):
+            if not outcome.report and (line := first_line(COMPILER_ERROR, output)):
                 return Failure(COMPILE_ERROR, line)
             said = first_line(self._language.error, output) or outcome.last_words
             return replace(Failure.of(ended.problem, f": {said}"), call=report.last_test)
@@ -214,9 +244,12 @@ class CommandTests(Suite):
         # The sandbox brings back no file of a command that failed, so the report is printed.
         line, report_file = self.inputs[0].replace("\r\n", "\n"), shlex.quote(path)
         script = f"rm -f -- {report_file}; (\n{line}\n); status=$?\n"
-        script += f"echo {marker}; cat -- {report_file} 2>/dev/null; exit $status"
+        script += f"echo {marker}$HOME; cat -- {report_file} 2>/dev/null; exit $status"
         ended = self._execute(sandbox, script, files, rules, seconds)
         printed, _, written = ended.stdout.partition(marker.encode())
+        home, _, written = written.partition(b"\n")
+        if home:  # it is another in every run
+            printed = printed.replace(home + b"/", b"")
         output, report = reports.plain_text(printed), reports.read_junit(written)
         if not (report or self.report):
             report = reports.read_output(output, self._hidden)
@@ -230,9 +263,18 @@ class CommandTests(Suite):
         rules: JudgeConfig,
         seconds: float,
     ) -> Exit:
+        packages, toolchain = self._packages, self._language.toolchain
+        files = {**files, **{path: text.encode() for path, text in packages.files.items()}}
         command = self._language.shell_command(f"exec 2>&1\n{script}", files)
+        path = f"$HOME/{SHIMS}:$HOME/node_modules/.bin:{command.environment['PATH']}"
+        command = replace(
+            command,
+            environment={**command.environment, **packages.settings, "PATH": path},
+            links={**command.links, **packages.links},
+        )
         policy = replace(
-            self._language.toolchain,
+            toolchain,
+            runnable=(*toolchain.runnable, *packages.readable),
             cpu_seconds=seconds,
             memory_bytes=rules.limits.memory_bytes,
             processes=max(PROCESSES, rules.environment.processes or 1),
@@ -246,7 +288,6 @@ class CommandTests(Suite):
                 for name, words in shims.items()
             }
             settings = {
-                "PATH": f"$HOME/{SHIMS}:{command.environment['PATH']}",
                 "PYTEST_ADDOPTS": f"--junitxml=$HOME/{PYTEST_REPORT}",
                 "PYTHONHASHSEED": "0",
                 "PYTHONPATH": "$HOME:$HOME/src",  # before any installed release of the same code
@@ -282,6 +323,12 @@ class CommandTests(Suite):
     @property
     def _language(self) -> Language:
         return find_language(self.task.language)
+
+    @cached_property
+    def _packages(self) -> Packages:
+        tests = {path: text.decode(errors="surrogateescape") for path, text in self._hidden.items()}
+        trees = starting_files(self.task), {**known_files(self.task), **tests}
+        return self._language.packages("".join(self.inputs), trees)
 
     @cached_property
     def _hidden(self) -> Mapping[str, bytes]:

@@ -1,4 +1,4 @@
-"""What test tools say of their own runs: Go's, Cargo's, TAP and JUnit XML."""
+"""What test tools say of their own runs: Go, Cargo, Jest, JUnit, Catch, TAP and JUnit XML."""
 
 import json
 import re
@@ -52,7 +52,11 @@ class Report:
 
 def read_output(output: str, hidden: Hidden) -> Report | None:
     """A command may run several tools, and then all their reports count."""
-    reports = [report for read in (_go, _cargo, _tap) if (report := read(output, hidden))]
+    reports = [
+        report
+        for read in (_go, _cargo, _tap, _jest, _junit, _catch)
+        if (report := read(output, hidden))
+    ]
     return joined(reports)
 
 
@@ -218,3 +222,66 @@ def _tap_failure(name: str, details: str, output: str, is_first: bool) -> Failur
     found = re.search(r"(?m)^( +)(?:error|message): (?:\|-?)?(.*\n(?:\1 .*\n|\n)*)", details)
     kind = EXCEPTION if re.search(r"name: '(?!Assertion)\w*Error'", details) else WRONG_ANSWER
     return Failure(kind, shortened(found[2]) if found else "it failed", shortened(name))
+
+
+def _jest(output: str, hidden: Hidden) -> Report | None:
+    if not (totals := re.findall(r"(?m)^Test Suites: (.*) total\nTests: +(.*) total$", output)):
+        return None
+    report = Report(sum(_count("passed", tests) for _, tests in totals))
+    for mark, name in re.findall(r"(?m)^ +([✓✕]|○ skipped) (.*?)(?: \([\d.]+ m?s\))?$", output):
+        report.outcomes.append(TestOutcome(name, {"✓": PASS, "✕": FAIL}.get(mark, SKIPPED), None))
+    if any("failed" in files + tests for files, tests in totals):
+        told = re.findall(
+            r"(?m)^  ● (?!Console$)(.*)\n\n((?:    (?! *(?:> *)?\d+ \||at ).*\n|\n)*)", output
+        )
+        for name, said in dict(told or [("", "it failed")]).items():
+            kind = WRONG_ANSWER if "expect(" in said else EXCEPTION
+            if name == "Test suite failed to run" and (line := first_line(SYNTAX, output)):
+                kind, said, name = COMPILE_ERROR, line, ""
+            report.failures.append(Failure(kind, shortened(said), shortened(name) or None))
+    return report
+
+
+def _junit(output: str, hidden: Hidden) -> Report | None:
+    """Its console launcher's."""
+    if not (
+        totals := re.findall(
+            r"(?m)^\[ +(\d{1,9}) tests successful +\]\n\[ +(\d+) tests failed", output
+        )
+    ):
+        return None
+    report = Report(sum(int(passed) for passed, _ in totals))
+    tree = re.findall(r"(?m)^([│ ]*)[├└]─ (.*?) ([✔✘↷■])", output)
+    for (indent, name, mark), following in zip(tree, [*tree[1:], [""]], strict=False):
+        if indent and len(following[0]) <= len(indent):  # or it holds tests, and is none
+            report.outcomes.append(
+                TestOutcome(name, {"✔": PASS, "✘": FAIL}.get(mark, SKIPPED), None)
+            )
+    for name, said in re.findall(
+        r"(?m)^  JUnit \w+:(.*)\n.*\n    => (.*\n(?:(?! {7}\S).*\n){0,12})", output
+    ):
+        kind = WRONG_ANSWER if "Assertion" in said.partition(":")[0] else EXCEPTION
+        report.failures.append(Failure(kind, shortened(said), shortened(name)))
+    if not report.failures and any(int(failed) for _, failed in totals):
+        report.failures.append(Failure(WRONG_ANSWER, "a test failed"))
+    return report
+
+
+def _catch(output: str, hidden: Hidden) -> Report | None:
+    whole = re.findall(
+        r"(?m)^All tests passed \(\d+ assertions? in (\d{1,9}) test cases?\)", output
+    )
+    mixed = re.findall(r"(?m)^test cases: +\d+ \|(.*)", output)
+    if not (whole or mixed):
+        return None
+    report = Report(sum(map(int, whole)) + sum(_count("passed", line) for line in mixed))
+    if any(_count("failed(?! as)", line) for line in mixed):
+        told = re.findall(r"(?m)^-{79}\n(.*)\n(?:.*\n){1,20}?.*: FAILED:\n((?:.+\n)*)", output)
+        for name, said in dict(reversed(told or [("", "a test failed")])).items():
+            kind = EXCEPTION if "due to " in said else WRONG_ANSWER
+            report.failures.insert(0, Failure(kind, shortened(said), shortened(name) or None))
+    return report
+
+
+def _count(word: str, text: str) -> int:
+    return sum(map(int, re.findall(rf"(\d{{1,9}}) {word}", text)))

@@ -60,14 +60,26 @@ class Repository:
     path: str = ""
     """Its clone, if a card names one."""
 
+    @property
+    def is_here(self) -> bool:
+        return bool(self._users_clone) or self._cached.exists()
+
+    @property
+    def _cached(self) -> Path:
+        return cache_folder() / "repositories" / self.name.replace("/", "__")
+
+    @property
+    def _users_clone(self) -> Path | None:
+        name, folder = self._cached.name, os.environ.get("EVALHARNESS_REPOS")
+        given = [Path(folder, name + end).expanduser() for end in ("", ".git")] if folder else []
+        return Path(self.path) if self.path else next(filter(Path.exists, given), None)
+
     def clone_with(self, commit: str) -> Path:
         """The user's own, or else one in the cache, which is fetched if it lacks the commit."""
-        name, folder = self.name.replace("/", "__"), os.environ.get("EVALHARNESS_REPOS")
-        given = [Path(folder, name + end).expanduser() for end in ("", ".git")] if folder else []
-        if clone := Path(self.path) if self.path else next(filter(Path.exists, given), None):
+        if clone := self._users_clone:
             git(clone, "rev-parse", "--git-dir")
         else:
-            clone = self._fetched(cache_folder() / "repositories" / name, commit)
+            clone = self._fetched(self._cached, commit)
         if not has_commit(clone, commit):
             raise InputError(f"the clone {clone} lacks the commit {commit}")
         return clone

@@ -190,7 +190,8 @@ class JobOptions(TypedDict, total=False):
         Interval(ge=1, le=MOST_TURNS),
         Option(
             ANSWERS,
-            "Above 1, the model sees its failure on the prompt's examples, and tries again.",
+            "Above 1, the model sees its failure on the prompt's examples, and tries again. A "
+            "benchmark may have a default of its own.",
             default=1,
         ),
     ]
@@ -348,6 +349,10 @@ class PromptOptions(TypedDict, total=False):
     ]
     system_prompt: Annotated[
         str, Option(ANSWERS, "A system message, in place of any that the benchmark has.")
+    ]
+    edit_format: Annotated[
+        Literal["whole", "diff"],
+        Option(ANSWERS, "For aider-polyglot: whole files (the default), or SEARCH/REPLACE blocks."),
     ]
     fim_template: Annotated[
         str, Option(ANSWERS, "For infilling: the model's tokens around {prefix} and {suffix}.")

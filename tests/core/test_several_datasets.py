@@ -78,3 +78,18 @@ def test_a_real_model_loads_once_for_four_benchmarks(shared, tmp_path, monkeypat
     assert [cell.strip() for cell in head.split("|")[2:-1]] == [names[0], "starter+", *names[1:]]
     assert (row.split()[1], row.count(" to "), end) == (CHAT_MODEL, 5, "")
     assert "partial score, over 2 tasks" in " ".join(notes)
+
+
+def test_a_family_runs_the_languages_that_are_here_and_averages_them(
+    shared, scripted, tmp_path, monkeypatch
+):
+    for language in ("js", "lua"):
+        need_toolchain(language)
+    monkeypatch.setattr("evalharness_datasets.multiple.LANGUAGES", ("js", "lua", "pl"))
+    body = "```\nfunction strlen(string) { return string.length; }\n```"
+    model = "--model", "m", "--backend", "talking", "--engine-arg", f"turns={json.dumps([body])}"
+    done = run(
+        "evaluate", "--dataset", "multiple-humaneval", "--tasks", 23, "--root", tmp_path, *model
+    )
+    assert done.stdout.endswith("the partial average over js, lua (without pl): 0.500\n")
+    assert "multiple-humaneval-pl is left out" in done.stderr

@@ -3,6 +3,7 @@
 import re
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -16,7 +17,7 @@ from evalharness.languages.language import find_language
 from evalharness.languages.toolchain import MissingToolchain, Tool
 from evalharness.sandbox.sandbox import Sandbox
 from evalharness.suites.appended import AppendedTests
-from tests.conftest import need_toolchain
+from tests.conftest import need_toolchain, skip_outside_ci
 from tests.tasks import make_task
 
 pytestmark = pytest.mark.long
@@ -215,3 +216,100 @@ def test_messages_of_appended_tests(sandbox):
     assert appended(sandbox, "bash", 'f() { echo "2; }', "f").startswith("compile error")
     said = appended(sandbox, "javascript", "", 'require("assert").deepEqual([1], [2]);')
     assert said.endswith("[ 1 ] should loosely deep-equal [ 2 ]")
+
+
+JEST_TESTS = """const double = require("../calc");
+describe("double", () => {
+  test("two", () => expect(double(2)).toBe(4));
+  test("three", () => expect(double(3)).toBe(6));
+});
+"""
+JUNIT_TESTS = """import org.junit.jupiter.api.*;
+class CalcTest {
+    @Test void two() { Assertions.assertEquals(4, Calc.twice(2)); }
+    @Test void three() { Assertions.assertEquals(6, Calc.twice(3)); }
+}
+"""
+CATCH_TESTS = """#include <catch2/catch.hpp>
+int twice(int x);
+TEST_CASE("two") { REQUIRE(twice(2) == 4); }
+TEST_CASE("three") { REQUIRE(twice(3) == 6); }
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["jest", "npx jest", "npm test"])
+def test_jest_comes_from_the_tasks_manifest(judge_for, command):
+    manifest = '{"scripts": {"test": "jest"}, "devDependencies": {"jest": "29.7.0"}}'
+    files = {"start/package.json": manifest, "tests/calc.test.js": JEST_TESTS}
+    judge = judge_for("javascript", command, files)
+    assert judge({"calc.js": "module.exports = x => 2 * x"}) == "2/2 pass"
+    wrong = judge({"calc.js": "module.exports = x => 4"})
+    assert re.fullmatch(r"1/2 wrong answer: .*Expected: 6 Received: 4, in double . three", wrong)
+    assert EARLY in judge({"calc.js": "process.exit(0)"})
+    assert "compile error" in judge({"calc.js": "module.exports = x =>"})
+
+
+def test_junit(judge_for):
+    source = "class Calc {{ static int twice(int x) {{ {} }} }}".format
+    files = {"reference/Calc.java": source("return 2 * x;"), "tests/CalcTest.java": JUNIT_TESTS}
+    judge = judge_for("java", "junit", files)
+    wrong = judge({"Calc.java": source("return 4;")})
+    assert re.fullmatch(r"1/2 wrong answer: .*<6> but was: <4>, in CalcTest:three\(\)", wrong)
+    assert EARLY in judge({"Calc.java": source("System.exit(0); return 0;")})
+
+
+@pytest.mark.parametrize(
+    "command", ["catch2", "g++ -DCATCH_CONFIG_MAIN calc.cpp tests/*.cpp -o t && ./t"]
+)
+@pytest.mark.sampled(every=2)
+def test_catch(judge_for, command):
+    source = "#include <cstdlib>\nint twice(int x) {{ {} }}".format
+    files = {"reference/calc.cpp": source("return 2 * x;"), "tests/calc_test.cpp": CATCH_TESTS}
+    judge = judge_for("cpp", command, files)
+    wrong = "1/2 wrong answer: REQUIRE( twice(3) == 6 ) with expansion: 4 == 6, in three"
+    assert judge({"calc.cpp": source("return 4;")}) == wrong
+    assert EARLY in judge({"calc.cpp": source("exit(0);")})
+
+
+def test_a_crate_is_fetched_from_the_users_registry(judge_for, tmp_path, monkeypatch):
+    """Debian's crates stand in for the registry, as a company's mirror would."""
+    if not any(rust.SYSTEM_CRATES.glob("anyhow-*")):
+        skip_outside_ci("needs librust-anyhow-dev")
+    need_toolchain("rust")
+    (tmp_path / "config.toml").write_text(
+        f'[source]\ncrates-io.replace-with = "own"\nown.directory = "{rust.SYSTEM_CRATES}"\n'
+    )
+    monkeypatch.setenv("CARGO_HOME", str(tmp_path))
+    monkeypatch.setattr(rust, "SYSTEM_CRATES", tmp_path / "none")
+    files = {
+        "start/Cargo.toml": MANIFEST + '[dependencies]\nanyhow = "1"\n',
+        "tests/calc.rs": RUST_TESTS,
+    }
+    judge = judge_for("rust", "cargo test", files)
+    assert judge({"src/lib.rs": RUST.format("anyhow::Ok(2 * x).unwrap()")}) == "2/2 pass"
+
+
+@pytest.mark.slow
+def test_a_jar_is_fetched_by_maven(judge_for, tmp_path, monkeypatch):
+    """Debian's Maven repository stands in for the central one."""
+    if not Path("/usr/share/maven-repo/org/apache/maven/plugins/maven-dependency-plugin").is_dir():
+        pytest.skip("needs maven and libmaven-dependency-plugin-java")
+    (tmp_path / ".m2").mkdir()
+    (tmp_path / ".m2/settings.xml").write_text(
+        "<settings><mirrors><mirror><id>debian</id><mirrorOf>*</mirrorOf>"
+        "<url>file:///usr/share/maven-repo</url></mirror></mirrors></settings>"
+    )
+    monkeypatch.setenv("MAVEN_OPTS", f"-Duser.home={tmp_path}")
+    files = {
+        "start/build.gradle": "implementation 'org.apache.commons:commons-lang3:debian'\n",
+        "tests/CalcTest.java": JUNIT_TESTS,
+    }
+    body = "return org.apache.commons.lang3.math.NumberUtils.INTEGER_TWO * x;"
+    answer = {"Calc.java": f"class Calc {{ static int twice(int x) {{ {body} }} }}"}
+    assert (
+        not find_language("java")
+        .packages("junit", [{"build.gradle": files["start/build.gradle"]}])
+        .problem
+    )
+    assert judge_for("java", "junit", files)(answer) == "2/2 pass"

@@ -44,7 +44,9 @@ def run(
     except (OSError, subprocess.TimeoutExpired) as error:
         raise InputError(f"{what} failed ({error})") from error
     if done.returncode:
-        said = " ".join((done.stderr.strip() or done.stdout).split())[-600:]
+        errors, output = (re.sub(r"\x1b\[\d*m", "", text) for text in (done.stderr, done.stdout))
+        cause = (errors.strip() or output).partition(" -> [Help")[0]  # Maven adds general advice
+        said = " ".join(cause.split())[-300:]
         raise InputError(f"{what} failed ({re.sub(r'//[^/ @]+@', '//', said)})")  # no passwords
     return done.stdout.strip()
 
@@ -53,10 +55,15 @@ def pip_install(*arguments: str | Path) -> None:
     run("installing its packages", find_uv_bin(), "pip", "install", "--quiet", *arguments)
 
 
+def environment_folder(recipe: Recipe) -> Path:
+    return (
+        cache_folder() / "environments" / digest(recipe.python, recipe.packages, recipe.conda_file)
+    )
+
+
 def shared_environment(recipe: Recipe, title: str) -> Path:
     """With the recipe's packages, but not its project."""
-    key = digest(recipe.python, recipe.packages, recipe.conda_file)
-    folder = cache_folder() / "environments" / key
+    folder = environment_folder(recipe)
 
     def build() -> str:
         print(printable(f"Building the environment for {title}."), file=sys.stderr)  # in a worker

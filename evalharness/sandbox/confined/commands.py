@@ -42,7 +42,7 @@ def execute(
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(0o755, exist_ok=False)  # at some levels, modes cannot be changed later
         path.write_bytes(content)
-    for folder in {os.path.dirname(name) for name in links}:
+    for folder in {os.path.dirname(name) or "." for name in links}:
         os.makedirs(folder, exist_ok=True)
     for name, target in links.items():
         os.symlink(target, name)
