@@ -99,6 +99,8 @@ class Evaluation:
                 if not (may_go or isinstance(broken, UnusableTests)):
                     raise
                 self.unjudged[task_id] = broken.reason
+        if self._benchmark.follow_up:
+            self._benchmark.follow_up(self._judge, tasks)
         return tasks
 
     def results(self, scoring: Scoring, samples: Origin | None, is_extracted: bool) -> Results:

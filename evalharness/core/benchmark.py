@@ -95,6 +95,8 @@ class Benchmark:
 
     report: Callable[[Any], Mapping[str, object]] | None = field(default=None, repr=False)
     """Makes its official harness's report of the `Results`."""
+    follow_up: Callable[[Any, Any], None] | None = field(default=None, repr=False)
+    """Gets the `Judge` and the results by task, to add figures that depend on several samples."""
     metrics: tuple[str, ...] = ()
     """The installed metrics that it is scored with, beside pass@k."""
     columns: tuple[str, ...] = ()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from evalharness.sandbox.policy import Stopped
 from evalharness.support.errors import HarnessError
@@ -77,6 +77,8 @@ class SuiteVerdict:
     named: Sequence[TestOutcome] = field(default=(), compare=False)
     """The tests that a test tool has found in the inputs."""
     peak_memory_bytes: int = field(default=0, compare=False)
+    figures: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """What else the suite has found out, as JSON. Results keep it, for metrics to read."""
 
     @property
     def share(self) -> Sequence[int]:
@@ -137,6 +139,10 @@ class Verdict:
             max((suite.peak_memory_bytes for suite in suites.values()), default=0),
             any(suite.status == PASS and suite.time_share > 0.5 for suite in suites.values()),
         )
+
+    @property
+    def figures(self) -> Mapping[str, Any]:
+        return {name: x for suite in self.suites.values() for name, x in suite.figures.items()}
 
     @property
     def failed_suite(self) -> str | None:

@@ -29,7 +29,7 @@ OWN_KEYS = ("task_id", "solution", "completion")
 PATCH_KEYS = ("model_patch", "patch")
 GENERATIONS = {"generation": "completion", "raw_generation": "solution"}
 OLD_VERDICTS = re.compile(
-    r"\w+_(status|fail_tests)|reason|failure|extra|cpu_seconds|peak_memory_bytes"
+    r"\w+_(status|fail_tests)|reason|failure|figures|extra|cpu_seconds|peak_memory_bytes"
 )
 MULTIPLE_FILE = re.compile(  # CanItEdit's tool writes the same form
     r"(?i)((?:HumanEval|mbpp)_\d+_\w+|\d+_.+_instruction_[a-z]+)(\.results)?\.json(\.gz)?"

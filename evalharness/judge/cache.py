@@ -28,6 +28,7 @@ from evalharness.core.verdict import Baseline, Failure, SuiteVerdict, TestOutcom
 from evalharness.languages.language import Language
 from evalharness.sandbox.config import SandboxConfig
 from evalharness.sandbox.interpreter import Interpreter
+from evalharness.support.capacity import machine_id
 from evalharness.support.digests import code_digest, digest, tree_digest
 from evalharness.support.files import cache_folder, replacing
 
@@ -108,15 +109,17 @@ class Cache:
             for line in file:
                 checksum, _, record = line.strip().partition(b" ")
                 if checksum == _checksum(key, record):
-                    program, status, failed, failure, *rest, times, named, memory = json.loads(
-                        record
+                    program, status, failed, failure, *rest = json.loads(record)
+                    verdict = SuiteVerdict(
+                        status, tuple(failed), failure and Failure(**failure), *rest
                     )
-                    verdicts[program] = replace(
-                        SuiteVerdict(status, tuple(failed), failure and Failure(**failure), *rest),
-                        microseconds=array("q", times),
-                        named=list(starmap(TestOutcome, named)),
-                        peak_memory_bytes=memory,
-                    )
+                    # What was measured holds only where it was measured.
+                    if verdict.figures.get("machine") in (None, machine_id()):
+                        verdicts[program] = replace(
+                            verdict,
+                            microseconds=array("q", verdict.microseconds),
+                            named=list(starmap(TestOutcome, verdict.named)),
+                        )
         return verdicts
 
     def store_verdict(self, key: str, program: str, verdict: SuiteVerdict) -> None:

@@ -41,6 +41,7 @@ class _Row(TypedDict, total=False):
     failure: dict[str, Any]
     cpu_seconds: float
     peak_memory_bytes: int
+    figures: dict[str, Any]
     extra: dict[str, Any]
 
 

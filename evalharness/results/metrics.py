@@ -5,6 +5,7 @@ import runpy
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from math import comb, fsum, isfinite, sqrt
 from numbers import Real
@@ -158,7 +159,9 @@ class Scoring:
         named = [*benchmark.columns, *(name for given in by or () for name in given.split(","))]
         columns = list(dict.fromkeys(find_column(benchmark, name) for name in named))
         metrics = [
-            find_metric(each) for each in dict.fromkeys([*benchmark.metrics, *(metric or ())])
+            found
+            for each in dict.fromkeys([*benchmark.metrics, *(metric or ())])
+            for found in _for_each_k(find_metric(each), k or USUAL_KS)
         ]
         if twice := [name for name, count in Counter(m.name for m in metrics).items() if count > 1]:
             raise InputError(f"Two metrics are named {twice[0]}.")
@@ -180,3 +183,11 @@ def group_tasks(benchmark: Benchmark, task_ids: Iterable[str], column: str) -> d
         value = benchmark.tasks[task_id].metadata.get(column)
         groups.setdefault(NO_VALUE if value is None else str(value), []).append(task_id)
     return dict(sorted(groups.items()))
+
+
+def _for_each_k(metric: Metric, ks: Iterable[int]) -> list[Metric]:
+    """One whose name ends in @k takes k too."""
+    if not metric.name.endswith("@k"):
+        return [metric]
+    function: Any = metric.of_task
+    return [Metric(f"{metric.name[:-1]}{k}", partial(function, k=k)) for k in sorted({1, *ks})]

@@ -73,6 +73,8 @@ class Conditions:
     hash: str | None = None
     variant: str | None = None
     limits: Mapping[str, int | float] = field(default_factory=dict)
+    meter: str | None = None
+    """What the programs' costs were measured with."""
     sandbox: Mapping[str, Any] = field(default_factory=dict)
     libraries: Sequence[str] | None = None
     processes: int | None = None
@@ -122,6 +124,8 @@ class Head(Conditions):
     failures: Mapping[str, int] = field(default_factory=dict)
     missing_modules: Mapping[str, int] = field(default_factory=dict)
     """How many samples failed to import each."""
+    references: Mapping[str, str] = field(default_factory=dict)
+    """By task, the program that costs were measured against."""
     problems: Mapping[str, str] | None = None
 
 
@@ -166,7 +170,8 @@ class Result:
         known = {f.name: stored[f.name] for f in fields(Failure) if f.name in stored}
         failure = Failure(**known) if known.get("kind") else None
         statuses = {k.removesuffix(STATUS): v for k, v in row.items() if k.endswith(STATUS) and v}
-        suites = {name: SuiteVerdict(status) for name, status in statuses.items()}
+        figures = row.get("figures") or {}
+        suites = {name: SuiteVerdict(status, figures=figures) for name, status in statuses.items()}
         inputs = {name: row.get(name + FAIL_TESTS) or [] for name in suites}
         costs = row.get("cpu_seconds"), row.get("peak_memory_bytes")
         verdict = Verdict(suites, failure, *costs, bool(row.get("near_time_limit")))
@@ -193,6 +198,7 @@ class Result:
             "cpu_seconds": verdict.cpu_seconds,
             "peak_memory_bytes": verdict.peak_memory_bytes,
             "near_time_limit": verdict.is_near_time_limit or None,
+            "figures": {k: v for k, v in verdict.figures.items() if k != "reference"} or None,
             "extra": sample.extra or None,
         }
         return row | {key: value for key, value in optional.items() if value is not None}

@@ -2,12 +2,16 @@
 
 import math
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
+
+from evalharness.support.digests import digest
 
 MEMORY_PER_WORKER = 2 << 30  # the heaviest reference solutions take about 1.3 GiB
 
@@ -70,3 +74,9 @@ def _control_groups(root: Path, controller: str) -> Iterator[Path]:
                 group = Path(path.lstrip("/"))
                 mount = root / "sys/fs/cgroup" / (controllers and controller)
                 yield from (mount / folder for folder in (group, *group.parents))
+
+
+@cache
+def machine_id() -> str:
+    """With the time of its boot, since containers on many machines may have one name."""
+    return digest(platform.node(), round(psutil.boot_time()))[:12]

@@ -34,6 +34,11 @@ ALREADY_PASSING = {
 }
 
 
+@pytest.fixture(autouse=True)
+def toolchains_cache(cache, monkeypatch):
+    monkeypatch.setenv("EVALHARNESS_CACHE", str(cache))
+
+
 def edit(name, search, replacement):
     return f"{name}\n```\n<<<<<<< SEARCH\n{search}=======\n{replacement}>>>>>>> REPLACE\n```\n"
 
