@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from concurrent.futures import Future
 from contextlib import closing, suppress
@@ -177,7 +178,9 @@ def judge_file(
     scoring: Scoring,
     extract: bool | None,
     output: Path | None,
+    per_task: int | None = None,
 ) -> Results:
+    """With `per_task`, each task must have so many samples, and any more are dropped."""
     _checked_output(path, output)
     samples = read_samples(path, benchmark)
     origin = Origin(str(path), samples_digest(path), are_raw(samples, benchmark, extract))
@@ -187,6 +190,13 @@ def judge_file(
     )
     if not any(sample.task_id in known for sample in samples):
         raise InputError(f"{path} has no sample for the chosen tasks.")
+    if per_task:
+        seen = Counter[str]()
+        samples = where(samples, lambda s: seen.update([s.task_id]) or seen[s.task_id] <= per_task)
+        if short := [task_id for task_id in known if 0 < seen[task_id] < per_task]:
+            raise InputError(
+                f"{short[0]} has {seen[short[0]]} samples, and --n-samples is {per_task}."
+            )
     with open_judge(benchmark, judging, {sample.task_id for sample in samples}) as judge:
         evaluation = Evaluation(benchmark, judge)
         evaluation.add_all(samples, origin.raw)

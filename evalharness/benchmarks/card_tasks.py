@@ -187,6 +187,7 @@ def finished(card: Card, benchmark: Benchmark) -> Benchmark:
         benchmark = replace(benchmark, test_seconds=SECONDS, protocol=repositories.PROTOCOL)
     limits, prompting = card.limits, card.prompting
     protocol = prompting.model_dump(exclude={"stops", "example", "example_ids"}, exclude_unset=True)
+    is_measured = any(columns.kind == "measured" for _, columns in card.suite_tables.values())
     has_stops = "stops" in prompting.model_fields_set
     benchmark = replace(
         benchmark,
@@ -196,7 +197,7 @@ def finished(card: Card, benchmark: Benchmark) -> Benchmark:
         test_seconds=limits.min_time_limit or benchmark.test_seconds,
         suite_seconds=limits.min_suite_time_limit or benchmark.suite_seconds,
         memory_bytes=limits.max_memory_bytes or benchmark.memory_bytes,
-        metrics=tuple(card.metrics) or benchmark.metrics,
+        metrics=tuple(card.metrics) or benchmark.metrics or (("eff@k",) if is_measured else ()),
     )
     given = {
         "common_imports": tuple(card.common_imports) or None,

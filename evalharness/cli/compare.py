@@ -113,6 +113,8 @@ def _describe(pairing: "Pairing", k: int) -> Iterator[str]:
             yield f"           {choice}"
     for name, gap in pairing.metrics.items():
         yield f"  {name}: A {gap.a:.4g}, B {gap.b:.4g}. {_figures(gap.difference)}"
+    if pairing.cost:
+        yield f"  {pairing.cost}"
     if pairing.is_partial:
         rest = f", without the {pairing.left_out} that only one run has" * bool(pairing.left_out)
         yield f"  PARTIAL: only some of the benchmark's tasks{rest}"

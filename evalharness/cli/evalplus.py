@@ -20,6 +20,7 @@ Given = tuple[str, list[str]]  # a flag and its values
 POSITIONS = {
     "codegen": ("--model", "--dataset"),
     "evaluate": ("--dataset", "--samples"),
+    "evalperf": ("--samples",),
     "check": ("--dataset",),
     "inputgen": ("--dataset",),
     "prepare": ("--dataset",),
@@ -35,6 +36,7 @@ FOREIGN = {
     "--gptqmodel-backend": False,
     "--i-just-wanna-run": True,
     "--jsonl-fmt": True,
+    "--lazy-evaluation": True,
     "--mbpp-version": False,
     "--num-ctx": False,
     "--verify-certificate": True,
@@ -61,7 +63,6 @@ TRUTH = {"true": "true", "1": "true", "false": "false", "0": "false"}
 NO_MEMORY_LIMIT = 1 << 60
 NO_GPTQMODEL = "Load a GPTQ checkpoint with --backend hf or --backend vllm."
 LACKING = {
-    "evalperf": "EvalPerf, which measures how efficient programs are, is not part of evalharness.",
     "gptqmodel": f"evalharness has no gptqmodel back end. {NO_GPTQMODEL}",
     "hf_gaudi": "evalharness has no hf_gaudi back end. Serve the model, and use --backend openai.",
 }
@@ -89,7 +90,6 @@ def rewrite(name: str, command: click.Command, words: Sequence[str]) -> list[str
         given.append(("--backend", [backend]))
     dataset = chosen.get("--dataset", "")
     refuse_if_lacking(backend)
-    refuse_if_lacking(dataset)
 
     rewritten = list(_from_environment()) if "--max-memory-bytes" in options else []
     for flag, values in given:
@@ -172,6 +172,8 @@ def _translate(flag: str, value: str, backend: str, dataset: str) -> list[str]:
         raise InputError(f"{flag} needs --backend hf. Or serve the file, and use --backend openai.")
     if name == "i_just_wanna_run":
         return ["--no-cache"] if value == "true" else []
+    if name == "lazy_evaluation":  # every reference is measured, which gives the same scores
+        return []
     if name == "jsonl_fmt":
         return ["--also-folder"] if value == "false" else []
     if name == "verify_certificate":

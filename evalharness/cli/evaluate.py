@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
@@ -187,3 +187,10 @@ def scores_object(results: "Results") -> dict[str, Any]:
         "failures": head.failures,
         "results": str(results.path),
     }
+
+
+def report_run(results: "Results", options: Mapping[str, Any], as_json: bool) -> None:
+    for line in summary_lines(results):
+        click.echo(printable(line), err=as_json)
+    if as_json:
+        click.echo(json.dumps({results.dataset: scores_object(results)}, indent=2))

@@ -10,6 +10,7 @@ from typing import Any
 from evalharness.core.failure_kinds import CUT_OFF
 from evalharness.generation.sample_formats import Entry
 from evalharness.results.details import message_text
+from evalharness.results.efficiency import cost_text, slowest
 from evalharness.results.raw_answers import RawAnswers
 from evalharness.results.result import Result
 from evalharness.results.results import (
@@ -50,6 +51,7 @@ class Shown:
             "reason": result.reason,
             "cut_off": result.sample.is_cut_off,
             "near_time_limit": result.verdict.is_near_time_limit,
+            **({"figures": row["figures"]} if "figures" in row else {}),
             **{key: row.get(key) for key in ("solution", "files", "failure") if with_texts},
             **({"raw": self.answer} if self.wants_answer else {}),
         }
@@ -86,12 +88,15 @@ def overview(run: Results, samples: Iterable[Shown]) -> Iterator[str]:
         suite = sample.result.verdict.failed_suite
         verdict = f" ({suite}): {sample.result.reason}" if suite else ": passed"
         yield f"{sample.task_id}{number}{verdict}{sample.marks}"
+    if slow := slowest(run.tasks) if run.head.meter else []:
+        yield "The slowest right programs (give a task to see one beside its reference):"
+        yield from (f"  {t} sample {number}: {cost_text(result)}" for t, number, result in slow)
     passed = sum(map(sum, passes.values()))
     yield f"{passed} of {run.head.coverage.samples} samples passed, over {len(passes)} tasks."
     yield from (caveat.text for caveat in run.caveats if caveat.kind is not CaveatKind.NOTE)
 
 
-def programs(samples: Iterable[Shown]) -> Iterator[str]:
+def programs(samples: Iterable[Shown], reference: str = "") -> Iterator[str]:
     for sample in samples:
         result = sample.result
         yield _heading(sample)
@@ -107,7 +112,11 @@ def programs(samples: Iterable[Shown]) -> Iterator[str]:
             for place, line in enumerate(_lines(result.program), 1):
                 yield f"{'>' if place == blamed else ' '}{place:4} | {line}"
         yield from _failure(result)
+        yield from filter(None, [cost_text(result)])
         yield ""
+    if reference:
+        yield "The reference:"
+        yield from (f" {place:4} | {line}" for place, line in enumerate(_lines(reference), 1))
 
 
 def differences(ours: Sequence[Shown], theirs: Sequence[Shown]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from evalharness.cli import evalplus
 from evalharness.cli.benchmarks import benchmarks, check, inputgen
 from evalharness.cli.compare import compare
 from evalharness.cli.doctor import doctor
+from evalharness.cli.evalperf import evalperf
 from evalharness.cli.evaluate import evaluate
 from evalharness.cli.generate import codegen, prompt
 from evalharness.cli.leaderboard import leaderboard, report
@@ -24,7 +25,6 @@ class Commands(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        evalplus.refuse_if_lacking(args[0])
         name, command, words = super().resolve_command(ctx, args)
         if name and command and not ctx.resilient_parsing:
             words = evalplus.rewrite(name, command, words)
@@ -53,6 +53,7 @@ def main() -> None:
 for command in (
     codegen,
     evaluate,
+    evalperf,
     show,
     compare,
     leaderboard,

@@ -83,6 +83,8 @@ def show(
         ours = list(samples)
         lines = failures.differences(ours, samples_in(Results.read(other), ours[0].task_id))
     else:
-        lines = failures.programs(samples)
+        lines = failures.programs(
+            samples, run.head.references.get(TaskIds(run.tasks).find(task) or "", "")
+        )
     for line in lines:
         click.echo(one_line(line))

@@ -29,6 +29,10 @@ LEAD_IN = (
     "Below is a Python script with a self-contained function that solves the problem "
     "and passes corresponding tests:"
 )
+ASKS_FOR_SPEED = {
+    "perf-instruct": "Please provide an efficient and",
+    "perf-CoT": "Think step by step: please provide an efficient and",
+}
 END_TOKENS = ("<|endoftext|>", "<|endofmask|>", "</s>")
 COMMON_STOPS = (*END_TOKENS, "\nif __name__", "\ndef main(", "\nprint(")
 END_OF_BLOCK = "\n```\n"
@@ -164,6 +168,10 @@ class Prompter:
             question = task.answer_format.question(task)
             if self.tokenizer is None and not self.benchmark.official:
                 question += self.api_style.ending
+        if opening := ASKS_FOR_SPEED.get(self.settings.evalperf_type or ""):
+            question = question.replace(
+                INSTRUCTION, INSTRUCTION.replace("Please provide a", opening)
+            )
         system = self.system_prompt
         first = [] if system is None else [{"role": "system", "content": system}]
         return (*first, {"role": "user", "content": question})
@@ -235,9 +243,17 @@ class Prompter:
         self.fim.tokenizer.check_fits_model(request.token_ids, task.task_id)
         return request
 
+    def whole_answer(self, code: str) -> str:
+        """A begun answer, with what the model added to it."""
+        how = "efficiently solves" if self.settings.evalperf_type in ASKS_FOR_SPEED else "solves"
+        return (
+            f"{LEAD_IN.replace('solves', how)}\n```python\n"
+            f"{code.partition(END_OF_BLOCK[:-1])[0]}\n```\n"
+        )
+
     def _begun_chat(self, messages: Sequence[Message]) -> str:
         # A whole answer is rendered and then cut, so a template that trims keeps our last newline.
-        answer = {"role": "assistant", "content": whole_answer(CODE_MARKER)}
+        answer = {"role": "assistant", "content": self.whole_answer(CODE_MARKER)}
         begun, marker, _ = self.render([*messages, answer], False).rpartition(CODE_MARKER)
         if not marker:
             raise InputError(_left_out("answer"))
@@ -269,6 +285,10 @@ class Prompter:
 
     def _conflict(self) -> str | None:
         settings = self.settings
+        if settings.evalperf_type in ASKS_FOR_SPEED and self.mode is Mode.DIRECT:
+            return (
+                f"--evalperf-type {settings.evalperf_type} needs a model that has a chat template."
+            )
         if settings.edit_format and not self.edit_format:
             return "--edit-format is for aider-polyglot, and a model that has a chat template."
         if self.infills and settings.fim_template is not None:
@@ -303,11 +323,6 @@ class Prompter:
                     f"{flag} needs a chat template, and the model has none: give --chat-template."
                 )
         return None
-
-
-def whole_answer(code: str) -> str:
-    """A begun answer, with what the model added to it."""
-    return f"{LEAD_IN}\n```python\n{code.partition(END_OF_BLOCK[:-1])[0]}\n```\n"
 
 
 def _left_out(part: str) -> str:

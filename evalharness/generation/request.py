@@ -58,6 +58,7 @@ class PromptSettings:
     token_healing: bool | None = None
     fim_template: str | None = None
     edit_format: str | None = None
+    evalperf_type: str | None = None
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ from evalharness.generation.answer_rows import answer_row, with_reasoning_apart
 from evalharness.generation.decoder import finish_answer
 from evalharness.generation.model_kind import Kind
 from evalharness.generation.plan import Plan
-from evalharness.generation.prompts import whole_answer
 from evalharness.generation.request import EVALPLUS, REASONING, Mode, Request
 from evalharness.generation.run import GenerationRun
 from evalharness.generation.run_record import read_record
@@ -160,7 +159,7 @@ def _has_other_weights(
         answers = {(a.task_id, a.index): a for a in trial.ask([by_key[k] for k in keys], again)}
         return {key: _new_words(job, by_key[key], answer) for key, answer in answers.items()}
 
-    before = {key: _words(stored.rows[key]) for key in by_key}
+    before = {key: _words(job, stored.rows[key]) for key in by_key}
     return have_changed(before, ask, is_finished=stored.rows.keys() >= set(job.keys))
 
 
@@ -194,17 +193,21 @@ def _differ(before: Words, ask: Ask) -> bool:
 
 def _new_words(job: GenerationRun, request: Request, answer: Answer) -> list[str]:
     answer = finish_answer(answer, request)
-    if not job.is_multi_turn:
-        return _words(answer_row(job, request, answer))
+    if not job.is_conversation:
+        return _words(job, answer_row(job, request, answer))
     text = with_reasoning_apart(job, request, answer).text
     is_begun = job.prompter.begins_answer(job.benchmark.tasks[answer.task_id], job.tools)
-    return (whole_answer(text) if is_begun else text or "...").split()
+    return (job.prompter.whole_answer(text) if is_begun else text or "...").split()
 
 
-def _words(row: Row) -> list[str]:
+def _words(job: GenerationRun, row: Row) -> list[str]:
     """Of a conversation, those of the model's first turn."""
-    turns = (m["content"] for m in row.get("transcript", ()) if m["role"] == "assistant")
     if "transcript" in row:
+        opening = job.prompter.messages(job.benchmark.tasks[row["task_id"]], tools=job.tools)
+        examples = sum(message["role"] == "assistant" for message in opening)
+        turns = iter(
+            [m["content"] for m in row["transcript"] if m["role"] == "assistant"][examples:]
+        )
         return str(next(turns, "") or "...").split()
     return f"{row.get('reasoning') or ''} {row.get('solution', '')}".split()
 

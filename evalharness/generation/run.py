@@ -172,7 +172,9 @@ class GenerationRun:
         )
         name = settings.name or "+".join(part.strip("./") for part in parts)
         dataset = self.benchmark.name
-        return samples_path(settings.root, dataset, name, self._backend, temperature, number)
+        path = samples_path(settings.root, dataset, name, self._backend, temperature, number)
+        kind = settings.prompt.evalperf_type
+        return path.with_stem(f"{path.stem}-{kind}") if kind else path
 
     @property
     def model_settings(self) -> ModelSettings:
@@ -230,6 +232,8 @@ class GenerationRun:
         del chosen["base_url"]  # it may hold a password, so `identify` names the server
         del chosen["agent"]  # which keeps a record of its own
         del chosen["edit_format"]  # only Aider's chat has one
+        if not chosen["evalperf_type"]:
+            del chosen["evalperf_type"]
         del chosen["fim_template"]  # only infilling has one
         described: dict[str, Any] = {
             "dataset": self.benchmark.name,

@@ -13,7 +13,7 @@ from evalharness.benchmarks.loading import load_benchmark
 from evalharness.core.benchmark import Benchmark
 from evalharness.core.sample import FILES, Sample
 from evalharness.core.task import PYTHON, Task
-from evalharness.core.task_ids import TaskIds
+from evalharness.core.task_ids import TaskIds, task_number
 from evalharness.generation.sample_formats import (
     INSTRUCTION_KIND,
     Entry,
@@ -34,6 +34,8 @@ GUESSED = ("humaneval", "mbpp", "mbpp-original", "starter")
 def find_tasks(entries: Sequence[Entry], benchmark: Benchmark) -> list[str | None]:
     ids, in_order = TaskIds(benchmark.tasks), dict(enumerate(benchmark.tasks))
     named = [entry.task for entry in entries]
+    if _lists_by_number(named, benchmark):
+        in_order = {task_number(task_id) or 0: task_id for task_id in benchmark.tasks}
     found = {
         task: in_order.get(task) if isinstance(task, int) else ids.find(task) for task in set(named)
     }
@@ -42,6 +44,14 @@ def find_tasks(entries: Sequence[Entry], benchmark: Benchmark) -> list[str | Non
     if is_python or not all(isinstance(task, int) for task in named):
         return tasks
     return _by_prompts(entries, tasks, benchmark)
+
+
+def _lists_by_number(named: Sequence[str | int], benchmark: Benchmark) -> bool:
+    """As ENAMEL's files do, which have a list for each task of HumanEval, used or not."""
+    last = named[-1] if named and isinstance(named[-1], int) else 0
+    return last >= len(benchmark.tasks) and last == max(
+        task_number(t) or 0 for t in benchmark.tasks
+    )
 
 
 def _by_prompts(
@@ -78,6 +88,8 @@ def check_benchmark(entries: Sequence[Entry], benchmark: Benchmark, path: Path) 
     """Bare numbers and lists fit any benchmark's ids, so the functions' names count too."""
     tasks = find_tasks(entries, benchmark)
     _check_languages(entries, tasks, benchmark, path)
+    if _lists_by_number([entry.task for entry in entries], benchmark):
+        return
     by_place = isinstance(entries[0].task, int)
     if _fit(entries, benchmark) >= (GOOD_FIT if by_place else POOR_FIT) and (
         not by_place or all(tasks)

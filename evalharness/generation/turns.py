@@ -17,7 +17,6 @@ from evalharness.generation.answer import LENGTH, Answer, ToolCall
 from evalharness.generation.answer_files import Key, Row, RowFile
 from evalharness.generation.answer_rows import with_reasoning_apart
 from evalharness.generation.decoder import Decoder, Engine, answer_all
-from evalharness.generation.prompts import whole_answer
 from evalharness.generation.request import REASONING, RUN_PYTHON, Message, Mode, NoRoom, Request
 from evalharness.generation.run import GenerationRun
 from evalharness.generation.run_record import OPTIONAL_COUNTS
@@ -170,7 +169,7 @@ class Conversations:
         programs = before.get("turn_solutions", [])
         message = _as_message(answer, len(programs))
         if job.prompter.begins_answer(task, job.tools):
-            message["content"] = whole_answer(answer.text)
+            message["content"] = job.prompter.whole_answer(answer.text)
         edits: Row = {}
         if job.prompter.edit_format:
             program, edits = self._edited(answer, task, before)

@@ -156,6 +156,10 @@ class Judge:
         """A judge that knows nothing yet and has no cache, with those changes to the rules."""
         return Judge(self.pool, replace(self.rules, **changes))
 
+    def with_rules(self, rules: JudgeConfig) -> "Judge":
+        """One that knows nothing yet, but uses the cache as this one does."""
+        return Judge(self.pool, rules, self.cache, self._reuse_verdicts)
+
     def evaluate(self, task: Task, sample: Sample) -> Future[Verdict]:
         """It fails with BrokenTask, whatever the sample, if the task cannot be used here."""
         if task.task_id not in self._tasks:

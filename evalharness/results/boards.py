@@ -13,6 +13,7 @@ from evalharness.core.task import BASE, PLUS
 from evalharness.core.task_ids import in_order
 from evalharness.generation.request import REASONING, Mode
 from evalharness.results.details import UNSTATED, Details
+from evalharness.results.efficiency import win_rates
 from evalharness.results.entries import Entry, name_runs
 from evalharness.results.metrics import USUAL_KS, counted_suites, mean_interval, pass_at
 from evalharness.results.paired import rank_ranges
@@ -55,8 +56,15 @@ class Standing:
     marks: Sequence[str]
     """Short labels for all that is unusual about it."""
     details: Details
+    dps: Mapping[str, float]
+    """By task. EvalPerf ranks by it, and not by pass@1."""
     entry: Entry = field(default_factory=lambda: Entry(name=""))
     is_ranked: bool = True
+
+    @property
+    def win_rate(self) -> float:
+        """-1 if it has none."""
+        return self.metrics.get("task_win_rate", [-1.0])[0]
 
     @property
     def tasks(self) -> frozenset[str]:
@@ -128,6 +136,7 @@ def _standing(run: Results, details: Details) -> Standing:
         },
         list(_unusual_settings(run)),
         details,
+        head.metrics_by_task.get("dps", {}),
     )
 
 
@@ -167,6 +176,8 @@ def _unusual_settings(run: Results) -> Iterator[str]:
         yield f"{variant} tests"
     if settings["max_turns"] > 1:
         yield f"{settings['max_turns']} turns"
+    if run.head.meter:
+        yield run.head.meter
     if agent := settings.get("agent"):
         yield str(agent)
     if settings.get("run_python"):
@@ -187,6 +198,9 @@ def _board(standings: Sequence[Standing]) -> Board:
     _, tasks, digest = max(groups, key=lambda g: (not g[0], groups[g], len(g[1])))
     limits = mode([s.limits for s in standings if s.limits] or [()])
     marked = []
+    if any(standing.dps for standing in standings):  # brief files do not say which tests they had
+        digest = next((s.digest for s in standings if s.digest and s.tasks == tasks), None)
+        standings = [replace(s, digest=s.digest or digest) for s in standings]
     for standing in standings:
         marks = [c.label for c in standing.caveats if c.kind is CaveatKind.PARTIAL]
         marks += ["other tasks"] if standing.tasks != tasks and not marks else []
@@ -197,6 +211,10 @@ def _board(standings: Sequence[Standing]) -> Board:
         is_ranked = (standing.tasks, standing.digest) == (tasks, digest)
         marks += [*standing.marks, *(caveat.label for caveat in caveats)]
         marked.append(replace(standing, marks=marks, caveats=caveats, is_ranked=is_ranked))
+    rivals = [place for place, s in enumerate(marked) if s.is_ranked and s.dps]
+    for place, rates in zip(rivals, win_rates([marked[p].dps for p in rivals]), strict=True):
+        more = {name: (rate, (rate, rate)) for name, rate in rates.items()}
+        marked[place] = replace(marked[place], metrics={**more, **marked[place].metrics})
     suites = [*max((s.suites for s in marked), key=len)][::-1]
     every_task = in_order({task for s in marked for task in s.tasks})
     tables = {suite: _table(marked, suite, sorted(tasks)) for suite in suites}
@@ -206,8 +224,13 @@ def _board(standings: Sequence[Standing]) -> Board:
 def _table(standings: Sequence[Standing], suite: str, tasks: Sequence[str]) -> list[Place]:
     ordered = sorted(
         (standing for standing in standings if suite in standing.suites),
-        key=lambda s: (not s.is_ranked, -s.suites[suite].value, s.entry.name),
+        key=lambda s: (not s.is_ranked, -s.win_rate, -s.suites[suite].value, s.entry.name),
     )
+    if any(standing.win_rate >= 0 for standing in ordered):
+        return [
+            Place(s, s.suites[suite], (n, n) if s.win_rate >= 0 else None)
+            for n, s in enumerate(ordered, 1)
+        ]
     scores = [[s.suites[suite].by_task[task] for task in tasks] for s in ordered if s.is_ranked]
     ranks = iter(rank_ranges(scores))
     return [Place(s, s.suites[suite], next(ranks, None)) for s in ordered]

@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from evalharness.core.task_ids import in_order
+from evalharness.results.efficiency import CostRatio, cost_ratio
 from evalharness.results.files import find_results
 from evalharness.results.metrics import pass_at
 from evalharness.results.paired import Difference, paired_difference
@@ -88,6 +89,7 @@ class Pairing:
     choices: tuple[str, str]
     """How each model was asked."""
     metrics: Mapping[str, MetricGap]
+    cost: CostRatio | None
 
     def as_object(self) -> dict[str, Any]:
         metrics = {
@@ -105,6 +107,7 @@ class Pairing:
             "lost": self.lost,
             "changes": [change.as_object() for change in self.changes],
             "metrics": metrics,
+            "cost": self.cost and self.cost._asdict(),
             "differing_settings": self.settings,
             "warnings": self.warnings,
         }
@@ -173,6 +176,10 @@ def pair(a: Results, b: Results, k: int, base_only: bool, overlap: bool) -> Pair
         for t in shared
         if before[t] != after[t]
     ]
+    is_one_meter = a.head.meter == b.head.meter or not (a.head.meter and b.head.meter)
+    other_meters = [
+        f"A was measured in {a.head.meter} and B in {b.head.meter}, so speed is not compared"
+    ]
     return Pairing(
         a.dataset,
         suites[-1],
@@ -187,10 +194,12 @@ def pair(a: Results, b: Results, k: int, base_only: bool, overlap: bool) -> Pair
             for side, run in (("A", a), ("B", b))
             for caveat in run.caveats
             if caveat.kind not in (CaveatKind.PARTIAL, CaveatKind.NOTE)
-        ],
+        ]
+        + ([] if is_one_meter else other_meters),
         changes,
         (a.choice, b.choice),
-        dict(_metric_gaps(a, b, shared)),
+        dict(_metric_gaps(a, b, shared)) if is_one_meter else {},
+        cost_ratio(a.tasks, b.tasks) if is_one_meter and a.head.meter else None,
     )
 
 

@@ -19,6 +19,7 @@ from evalharness.benchmarks.loading import is_named, load_benchmark
 from evalharness.core.task_ids import in_order
 from evalharness.core.verdict import TIMEOUT
 from evalharness.generation.sample_formats import Entry
+from evalharness.results.efficiency import cost_text, slowest
 from evalharness.results.metrics import counted_suites
 from evalharness.results.raw_answers import RawAnswers
 from evalharness.results.result import Result
@@ -99,6 +100,8 @@ class Details:
     """How each task went, in short."""
     samples: Index = ()
     problems: Index = ()
+    slowest: Sequence[tuple[str, str]] = ()
+    """The tasks that have the slowest right programs, and their costs in words."""
 
 
 class DetailsWriter:
@@ -117,13 +120,25 @@ class DetailsWriter:
                 outcomes.append(
                     [task, {s: _outcome(rows, counted_suites(run.suites, s)) for s in run.suites}]
                 )
-                yield task, list(map(_sample, rows, answers.of(task)))
+                reference = _shortened(run.head.references.get(task, ""))
+                yield (
+                    task,
+                    [
+                        _sample(*pair, reference)
+                        for pair in zip(rows, answers.of(task), strict=True)
+                    ],
+                )
 
         index = self._files.write_by_task(samples())
         if (problems := run.head.problems) is None:
             problems = self._problems_at_hand(run.dataset, run.head.variant, run.head.hash)
         texts = ((task, _shortened(problems[task])) for task in tasks if problems.get(task))
-        return Details(self._files.write(outcomes), index, self._files.write_by_task(texts))
+        slow = (
+            [(t, cost_text(result)) for t, _, result in slowest(run.tasks)]
+            if run.head.meter
+            else []
+        )
+        return Details(self._files.write(outcomes), index, self._files.write_by_task(texts), slow)
 
 
 def _outcome(results: Sequence[Result], suites: Sequence[str]) -> list[object]:
@@ -137,7 +152,7 @@ def _outcome(results: Sequence[Result], suites: Sequence[str]) -> list[object]:
     return [len(results) - len(failed), len(results), [k or UNSTATED for k in kinds], reason]
 
 
-def _sample(result: Result, answer: Entry | None) -> dict[str, Any]:
+def _sample(result: Result, answer: Entry | None, reference: str) -> dict[str, Any]:
     verdict, keys = result.verdict, result.sample.answer_keys
     failure = {k: v for k, v in vars(verdict.failure).items() if v} if verdict.failure else {}
     extra = answer.extra if answer else result.sample.extra
@@ -155,6 +170,7 @@ def _sample(result: Result, answer: Entry | None) -> dict[str, Any]:
         **{key: _shortened(text) for key, text in texts.items() if text is not None},
         "files": isinstance(files, dict) and [[p, _shortened(text)] for p, text in files.items()],
         "isDiff": result.sample.is_files or bool(HEADER.match(result.program.lstrip())),
+        "cost": (cost := cost_text(result)) and [cost, reference],
         "failedSuite": suite,
         "timedOut": suite and verdict.suites[suite].status == TIMEOUT,
         "line": not result.sample.is_files and failure.get("line"),
@@ -163,7 +179,7 @@ def _sample(result: Result, answer: Entry | None) -> dict[str, Any]:
         "isNearTimeLimit": verdict.is_near_time_limit,
         "messages": isinstance(transcript, list) and list(map(message_text, transcript)),
     }
-    return {key: value for key, value in sample.items() if value or value == ""}
+    return {key: value for key, value in sample.items() if value or (value == "" and key != "cost")}
 
 
 def message_text(message: object) -> tuple[str, str]:

@@ -1,8 +1,10 @@
 """Results files: their names, and their JSON, which has EvalPlus's keys and ours beside them."""
 
+import gzip
 import json
 import os
 import re
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -14,6 +16,7 @@ from typing_extensions import Required, TypedDict
 
 from evalharness.generation.sample_formats import sample_files
 from evalharness.generation.samples import stem
+from evalharness.results.evalperf_files import from_brief
 from evalharness.results.result import Head, Result
 from evalharness.support.digests import content_digest
 from evalharness.support.errors import HarnessError, InputError, check_format_version
@@ -22,6 +25,7 @@ from evalharness.support.spooled import SpooledDict
 
 FORMAT_VERSION = 1
 RESULTS_ENDING = "eval_results.json"
+BRIEF = re.compile(r"(?i)(_?evalperf_results)?\.brief\.json(\.gz)?$")
 TASKS_OPEN, TASKS_CLOSE = b', "eval": {', b"}}"
 
 
@@ -56,7 +60,12 @@ def find_results(paths: Sequence[Path]) -> list[Path]:
     """Files stand for themselves, and folders for the results files anywhere in them."""
     found = []
     for path in paths:
-        inside = sorted(f for f in path.rglob("[!.]*") if f.name.lower().endswith(RESULTS_ENDING))
+        files = sorted(path.rglob("[!.]*"))
+        inside = [f for f in files if f.name.lower().endswith(RESULTS_ENDING)]
+        ours = {(f.parent, results_stem(f)) for f in inside}  # which hold more than a brief file
+        inside += [
+            f for f in files if BRIEF.search(f.name) and (f.parent, results_stem(f)) not in ours
+        ]
         if path.is_dir() and not inside:
             raise InputError(f"{path} holds no results file (NAME.{RESULTS_ENDING}).")
         found += inside or [path]
@@ -76,7 +85,7 @@ def results_name(name: str) -> str:
 def results_stem(results: Path) -> str:
     """What it is named after. EvalPlus has also joined with `_`, and a user may choose any name."""
     ending = r"(?i)[._]?(eval_results(\.(narrower|fuller)(-\d+)?)?)?\.json$"
-    return re.sub(ending, "", results.name)
+    return re.sub(ending, "", BRIEF.sub("", results.name))
 
 
 def write_results(path: Path, head: Head, rows: Iterable[tuple[str, list[dict[str, Any]]]]) -> None:
@@ -107,7 +116,10 @@ def read_results(path: Path, may_be_stale: bool = False) -> tuple[Head, Rows]:
     from pydantic import TypeAdapter  # writing does without it
 
     try:
-        content = _read_by_task(path) or json.loads(path.read_bytes())
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            content = _read_by_task(path) or json.load(file)
+        if "summary" in content and "config" in content:
+            content = from_brief(content)
         check_format_version(content, FORMAT_VERSION, path)
         head, rows = TypeAdapter(Head).validate_python(content), content["eval"]
         task_shape = TypeAdapter(list[_Row])
@@ -118,8 +130,10 @@ def read_results(path: Path, may_be_stale: bool = False) -> tuple[Head, Rows]:
         if not isinstance(head.generation, Mapping):
             raise ValueError("the run record has no settings")
         is_stale = not may_be_stale and has_changed_samples(head, path)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (EOFError, OSError, zlib.error) as error:
+        raise InputError(
+            f"Cannot read {path}: {getattr(error, 'strerror', None) or error}."
+        ) from error
     except json.JSONDecodeError as error:
         remedy = " If it holds samples, run evaluate on it first." * (path.suffix == ".jsonl")
         raise InputError(

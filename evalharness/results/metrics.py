@@ -99,16 +99,20 @@ def mean_interval(values: Sequence[float]) -> Interval:
     """
     mean = fsum(values) / len(values)
     if not are_shares(values):
-        from scipy.special import stdtrit
-
-        count = len(values)
-        half = float(stdtrit(count - 1, 0.975)) * stdev(values) / sqrt(count) if count > 1 else 0
-        return mean - half, mean + half
+        return students_interval(values)
     spread = fsum((value - mean) ** 2 for value in values)
     tasks = len(values) * (len(values) * mean * (1 - mean) + 1) / (spread + 1)
     centre = (mean * tasks + Z**2 / 2) / (tasks + Z**2)
     half = Z * sqrt(tasks * mean * (1 - mean) + Z**2 / 4) / (tasks + Z**2)
     return (centre - half if mean > 0 else 0.0), (centre + half if mean < 1 else 1.0)
+
+
+def students_interval(values: Sequence[float]) -> Interval:
+    from scipy.special import stdtrit
+
+    count, mean = len(values), fmean(values)
+    half = float(stdtrit(count - 1, 0.975)) * stdev(values) / sqrt(count) if count > 1 else 0
+    return mean - half, mean + half
 
 
 def are_shares(values: Iterable[float]) -> bool:

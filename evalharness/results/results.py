@@ -26,7 +26,7 @@ from evalharness.results.metrics import Scoring, Tasks, group_tasks, mean_interv
 from evalharness.results.result import Group, Head, Result
 from evalharness.support import plugins
 from evalharness.support.digests import digest
-from evalharness.support.errors import InputError
+from evalharness.support.errors import HarnessError, InputError
 from evalharness.support.spooled import SpooledDict
 from evalharness.support.terminal import some
 
@@ -76,7 +76,10 @@ class Results:
         results = cls._counted(Path(), replace(head, coverage=coverage), tasks, bare)
         head, suites, ks = results.head, results.suites, scoring.ks
         scores, intervals = pass_rates(bare, suites, ks)
-        values = {m.name: found for m in scoring.metrics if (found := m.by_task(tasks))}
+        # A score of speed needs the suite that measures it.
+        has_all = len(suites) >= len(benchmark.suites)
+        metrics = [m for m in scoring.metrics if has_all or not m.name.startswith("eff@")]
+        values = {m.name: found for m in metrics if (found := m.by_task(tasks))}
         # A results file does not keep the verdicts of earlier turns.
         turns = range(head.max_turns) if head.max_turns > 1 and _has_turns(tasks) else ()
         by_turn = [pass_rates(_after_turn(bare, turn), suites, ks) for turn in turns]
@@ -87,6 +90,13 @@ class Results:
         failed = (r.sample for task in tasks.values() for r in task if not r.passed)
         lost = replace(LostAnswers.among(failed, benchmark), total=head.coverage.samples)
         programs = [(t, [r.sample.solution for r in bare[t]]) for t in sorted(bare)]
+        measured = [
+            (t, f) for t, task in bare.items() for r in task if "meter" in (f := r.verdict.figures)
+        ]
+        if len(meters := {figures["meter"] for _, figures in measured}) > 1:
+            raise HarnessError(
+                f"The costs are in {' and '.join(sorted(meters))}, which cannot be mixed."
+            )
         limits = JudgeSettings(**head.limits).limits(benchmark)  # type: ignore[arg-type]
         head = replace(
             head,
@@ -127,6 +137,10 @@ class Results:
             missing_modules=dict(
                 Counter(filter(None, (f.missing_module for f in failures))).most_common()
             ),
+            meter=meters.pop() if meters else None,
+            references={
+                t: str(f.get("reference") or benchmark.tasks[t].reference) for t, f in measured
+            },
             problems={task_id: problem_of(benchmark.tasks[task_id]) for task_id in tasks},
         )
         return replace(results, head=head)
@@ -247,7 +261,12 @@ class Results:
     def settings(self) -> dict[str, Any]:
         """All that the file says of how its score came about."""
         head = self.head
-        judging = {"hash": head.hash, "sandbox": head.sandbox.get("level"), **head.limits}
+        judging = {
+            "hash": head.hash,
+            "sandbox": head.sandbox.get("level"),
+            "meter": head.meter,
+            **head.limits,
+        }
         return {
             **head.generation,
             **{name: value for name, value in judging.items() if value is not None},
@@ -283,6 +302,8 @@ def _caveats(head: Head) -> Iterator[Caveat]:
     if count := len(coverage.cheatable_tasks):
         text = f"Can be cheated: {count} tasks, whose tests share the program's process"
         yield Caveat(CaveatKind.CHEATABLE, text, "can be cheated")
+    if head.meter:
+        yield Caveat(note, f"Meter: {head.meter}")
     if agent := head.generation.get("agent"):
         yield Caveat(note, f"Agent: {agent}")
     if head.generation.get("shown_files") == "oracle":

@@ -125,6 +125,7 @@ def _run_data(standing: Standing, numbers: dict[str, int]) -> dict[str, Any]:
         "metrics": [
             [name, [*map(figure, (v, *gap))]] for name, (v, gap) in standing.metrics.items()
         ],
+        "slowest": standing.details.slowest,
         "samples": standing.samples,
         "perTask": standing.samples_per_task,
         "outcomesFile": standing.details.outcomes,

@@ -42,6 +42,9 @@ class RewardConfig(Record):
     time_budget: Seconds | None = None
     """CPU seconds for all of a completion's tests, or 4 times the reference's time if that is more.
     Without it, each test has its row's `time_limit`, or 6 seconds."""
+    speed: Annotated[float, Field(ge=0, lt=1)] = 0
+    """The share of a right program's reward that depends on its cost, in a benchmark that measures
+    it. Half of that share is paid at the reference's cost. A wrong program then earns nothing."""
     base_only: bool = False
     same_process: bool = False
     """Let tests share the program's process, where it can cheat them."""

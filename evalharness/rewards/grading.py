@@ -230,9 +230,13 @@ def _grade(task: Task, pending: Future[Verdict], config: RewardConfig) -> Grade:
     if (why := verdict.why_cheatable) and not config.same_process:
         return bad_row(f"for {task.task_id}, {why}, which needs same_process=True")
     if not (failure := verdict.failure):
-        return Grade(reward=1)
+        if not config.speed:
+            return Grade(reward=1)
+        if not (par := verdict.figures.get("reference_cost")):
+            return bad_row(f"{task.task_id} has no measured suite, which speed needs")
+        return Grade(reward=1 - config.speed + config.speed * par / (par + verdict.figures["cost"]))
     passed, counted = map(sum, zip(*(s.share for s in verdict.suites.values()), strict=True))
-    reward = passed / counted if config.fraction and passed < counted else 0
+    reward = passed / counted if config.fraction and not config.speed and passed < counted else 0
     return Grade(reward=reward, kind=failure.kind, reason=str(failure))
 
 

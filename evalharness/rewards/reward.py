@@ -102,10 +102,11 @@ class _Reward:
         given = self._settings.model_dump(exclude_unset=True)
         if bool(dataset) == ("tests_column" in given):
             raise InputError("code_reward needs either a benchmark's name or tests_column.")
-        unused = {"task_id_column", "base_only"}
+        unused = {"task_id_column", "base_only", "speed"}
         if dataset:
             unused = {"setup_column", "entry_point_column", "prompt_column", "tolerance", "checker"}
             unused |= {"language", "language_column"}
+        unused |= {"fraction"} if self._settings.speed else set()
         unused |= {"parallel", "python"} if "url" in given else set()
         if idle := sorted(unused & given.keys()):
             raise InputError(f"code_reward: {idle[0]} has no effect with these other arguments.")

@@ -65,7 +65,7 @@ class SandboxConfig:
         readable = [*visibility.present([*libraries, *policy.readable]), *runnable]
         signals_stay_inside = guards.namespaces or guards.landlock >= SCOPES_SIGNALS
         rights = policy.is_tree, signals_stay_inside, guards.namespaces
-        rules = compile_filter(*rights) if guards.seccomp else b""
+        rules = compile_filter(*rights, may_fork=policy.may_fork) if guards.seccomp else b""
         has_loopback = policy.loopback and guards.namespaces and guards.seccomp
         return Plan(
             readable=readable,

@@ -44,6 +44,8 @@ class Policy:
     `EVALHARNESS_FOLDER`. They see none of our own Python's libraries."""
     loopback: bool = False
     """Whether its processes may talk over sockets, where they can have a network of their own."""
+    may_fork: bool = True
+    """If not, a command may become other programs, but stays one process."""
     is_measured: bool = True
     """Whether its memory counts as the program's. A compiler's does not."""
 

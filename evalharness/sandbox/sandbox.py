@@ -122,6 +122,7 @@ class Sandbox:
             policy.runs_commands,
             policy.folder,
             policy.loopback,
+            policy.may_fork,
         )
         with self._lock:
             if self._interrupted:

@@ -65,9 +65,11 @@ def compile_filter(
     signals_stay_inside: bool = False,
     others_are_read_only: bool = False,
     has_own_network: bool = False,
+    may_fork: bool = True,
 ) -> bytes:
-    """The last three say what other guards see to: that a tree cannot signal outsiders, that
-    every file but the job's own is on a read-only mount, and that no socket leads outside.
+    """The three after the first say what other guards see to: that a tree cannot signal
+    outsiders, that every file but the job's own is on a read-only mount, and that no socket leads
+    outside.
     """
     import pyseccomp as seccomp  # needs the system's libseccomp
 
@@ -86,7 +88,8 @@ def compile_filter(
     add(seccomp.ALLOW, ALLOWED)
     add(seccomp.ERRNO(0), IGNORED)
     add(seccomp.ALLOW if others_are_read_only else seccomp.ERRNO(0), MODES_AND_TIMES)
-    allowed = FOR_TREES.split() if is_tree else []
+    for_trees = FOR_TREES if may_fork else FOR_TREES.replace("fork vfork", "")
+    allowed = for_trees.split() if is_tree else []
     if has_own_network:
         allowed.append("socket")
         add(seccomp.ALLOW, FOR_SOCKETS)
@@ -96,19 +99,21 @@ def compile_filter(
     add(seccomp.ERRNO(errno.ENOTSUP), UNSUPPORTED)
 
     if is_tree:
-        add(seccomp.ALLOW, FOR_TREES)
+        add(seccomp.ALLOW, for_trees)
         add(seccomp.ERRNO(0), IGNORED_IN_TREES)
-        add(seccomp.ALLOW, "clone", arg(0, 0, CLONE_NAMESPACES | CLONE_PARENT))
         add(seccomp.ALLOW, "prlimit64", arg(0, 0))
         for option in (SET_NAME, GET_NAME, SET_CHILD_SUBREAPER):
             add(seccomp.ALLOW, "prctl", arg(0, option))
+    else:
+        add(seccomp.ALLOW, "prlimit64", arg(0, 0), seccomp.Arg(2, seccomp.EQ, 0))  # only reads
+        add(seccomp.ALLOW, "prlimit64", arg(0, 0), arg(1, resource.RLIMIT_STACK))
+
+    if is_tree and may_fork:
+        add(seccomp.ALLOW, "clone", arg(0, 0, CLONE_NAMESPACES | CLONE_PARENT))
     else:  # threads, but no processes: one process is all there is to time, to cap and to kill
         thread_mask = CLONE_THREAD | CLONE_VFORK | CLONE_NAMESPACES
         add(seccomp.ALLOW, "clone", arg(0, CLONE_THREAD, thread_mask))
         add(seccomp.ERRNO(errno.EPERM), "clone", arg(0, 0, CLONE_THREAD))
-        add(seccomp.ALLOW, "prlimit64", arg(0, 0), seccomp.Arg(2, seccomp.EQ, 0))  # only reads
-        add(seccomp.ALLOW, "prlimit64", arg(0, 0), arg(1, resource.RLIMIT_STACK))
-
     if is_tree and signals_stay_inside:
         add(seccomp.ALLOW, "kill tkill tgkill")
     else:  # it has no way to get itself SIGKILL, so that signal always means a fault from outside

@@ -350,6 +350,10 @@ class PromptOptions(TypedDict, total=False):
     system_prompt: Annotated[
         str, Option(ANSWERS, "A system message, in place of any that the benchmark has.")
     ]
+    evalperf_type: Annotated[
+        Literal["instruct", "perf-instruct", "perf-CoT"],
+        Option(ANSWERS, "EvalPerf's prompt. The last two ask for an efficient program."),
+    ]
     edit_format: Annotated[
         Literal["whole", "diff"],
         Option(ANSWERS, "For aider-polyglot: whole files (the default), or SEARCH/REPLACE blocks."),

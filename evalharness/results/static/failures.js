@@ -22,6 +22,10 @@ function failureList({ table, rows }, view) {
       html("h3", {}, `${run.name} has failures in ${plural(shown.length, "task")}`),
       kinds.includes(UNSTATED) && html("p", { class: "note" }, NO_REASONS),
       shortList(shown, item),
+      run.slowest.length > 0 && [
+        html("h3", { id: "slowest" }, "Its slowest right programs"),
+        html("ul", { class: "task-list" }, run.slowest.map(([task, cost]) => taskItem({ task, of: run.name }, cost, ""))),
+      ],
     ];
   };
   return section(

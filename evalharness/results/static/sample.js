@@ -64,6 +64,7 @@ function sampleView(sample, number, failed, open) {
     sample.program.trim()
       ? part(sample.isDiff ? "Changes" : "Program", sample.program, programLines(sample, failed), sample.program.length < LONG_PROGRAM)
       : note(sample.isDiff ? "The answer changes no file." : "The program is empty."),
+    sample.cost && [note(`It takes ${sample.cost[0]}.`), part("Reference", sample.cost[1])],
     sample.files?.map(([path, text]) => part(`File ${path}`, text)),
     sample.log && part("The end of its log", sample.log),
     sample.reasoning && part("Reasoning", sample.reasoning),

@@ -136,7 +136,7 @@ class Confinement:
         # A rule names an inode, and the scratch folder gets new ones, so name the one above.
         above = os.path.dirname(self.scratch)
         readable, writable = [*plan.readable, *more], [above]
-        if plan.namespaces and plan.runs_commands:
+        if plan.namespaces:  # where only a command's /proc is real
             readable += ["/proc", namespaces.HOSTS]
         if plan.namespaces and plan.folder:  # all else in there is on a read-only mount
             writable.append(os.path.dirname(plan.folder))

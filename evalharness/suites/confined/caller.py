@@ -60,10 +60,10 @@ def load_function(
     source: str, entry_point: str, preamble: str = "", drains: bool = False
 ) -> Callable[..., Any]:
     function = find_function(load_module(source, preamble), entry_point)
-    return (lambda *args: _drained(function(*args))) if drains else function
+    return (lambda *args: drained(function(*args))) if drains else function
 
 
-def _drained(value: Any) -> Any:
+def drained(value: Any) -> Any:
     is_lazy = isinstance(value, Iterable) and not isinstance(value, tuple(ENCODERS))
     return list(value) if is_lazy or isinstance(value, range) else value
 

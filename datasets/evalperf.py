@@ -1,0 +1,144 @@
+"""EvalPerf (Liu et al., 2024, Apache-2.0): tasks of HumanEval+ and MBPP+, with a costly input each
+and reference programs of several speeds."""
+
+import logging
+from collections.abc import Iterator, Mapping, MutableMapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tqdm import tqdm
+
+from evalharness.benchmarks.loading import refuse_variant
+from evalharness.benchmarks.rows import Row, RowProblem, file_rows, hub_rows, parsed, users_file
+from evalharness.core.benchmark import Benchmark
+from evalharness.core.config import Limits
+from evalharness.core.sample import Sample
+from evalharness.core.task import BASE, Task
+from evalharness.core.verdict import BrokenTask
+from evalharness.judge.judge import Judge
+from evalharness.judge.startup import fit_to_memory
+from evalharness.results.result import Result
+from evalharness.suites.measured import MeasuredCalls
+from evalharness.support.digests import digest
+from evalharness.support.errors import InputError
+from evalharness.support.spooled import SpooledDict
+
+from . import humaneval, mbpp
+
+logger = logging.getLogger("evalharness.datasets")
+
+HUB, FILE, TASKS = "evalplus/evalperf", "evalperf.jsonl.gz", 118
+LIMITS = Limits(45, 45, 0, 12 << 30)
+TASKS_AT_ONCE = 8  # since each input may take many megabytes
+
+
+@dataclass(frozen=True)
+class Profiler:
+    """Measures each task's first right samples, and places them among its references."""
+
+    tasks: Mapping[str, Task]
+    rows: Mapping[str, Row]
+    min_correct: int = 10
+    max_profile: int = 20
+    meter: Any = "instructions"
+
+    def __call__(self, judge: Judge, results: MutableMapping[str, list[Result]]) -> None:
+        rules = replace(judge.rules, limits=fit_to_memory(LIMITS), suites=None)
+        chosen = [t for t in results if sum(bool(r.passed) for r in results[t]) >= self.min_correct]
+        if not chosen:
+            logger.warning("No task has %d right samples, so there is no DPS.", self.min_correct)
+        for start in tqdm(
+            range(0, len(chosen), TASKS_AT_ONCE), "Measuring", disable=None, leave=False
+        ):
+            meter, pending = judge.with_rules(rules), {}
+            for task_id in chosen[start : start + TASKS_AT_ONCE]:
+                task, right = self._measured(task_id), [r for r in results[task_id] if r.passed]
+                texts = [
+                    *self.rows[task_id]["reference"],
+                    *(r.sample.solution for r in right[: self.max_profile]),
+                ]
+                pending[task_id] = {
+                    text: meter.evaluate(task, Sample(task_id, text)) for text in texts
+                }
+            for task_id, verdicts in pending.items():
+                try:
+                    figures = {text: verdict.result().figures for text, verdict in verdicts.items()}
+                except BrokenTask as broken:
+                    logger.warning("%s has no DPS, since %s.", task_id, broken.reason)
+                else:
+                    results[task_id] = [
+                        *self._placed(results[task_id], self.rows[task_id], figures)
+                    ]
+
+    def _measured(self, task_id: str) -> Task:
+        """The task's own solution gives the expected value."""
+        task, source = self.tasks[task_id], mbpp if task_id.startswith("Mbpp/") else humaneval
+        row = {"task_id": task_id, "atol": getattr(task.suites[BASE], "atol", 0)}
+        calls = source.make_suite(row, parsed(self.rows[task_id]["pe_input"], "pe_input", list)[:1])
+        suite = MeasuredCalls(
+            calls.inputs,
+            meter=self.meter,
+            tolerance=calls.atol,
+            checker=getattr(task.suites[BASE], "checker", "") or "",
+            iterates_result=calls.iterates_result,
+            measures_reference=False,
+        )
+        return replace(task, suites={BASE: suite})
+
+    def _placed(
+        self, results: list[Result], row: Row, figures: Mapping[str, Mapping[str, Any]]
+    ) -> Iterator[Result]:
+        costs = [figures[text].get("cost") for text in row["reference"]]
+        fastest = {
+            "reference": row["reference"][-1],
+            "reference_cost": costs[-1],
+            "reference_costs": costs,
+        }
+        left = self.max_profile
+        for result in results:
+            if not (result.passed and left):
+                yield result
+                continue
+            own, left = figures[result.sample.solution], left - 1
+            cluster = max(
+                (j for j, cost in enumerate(costs) if own and cost and own["cost"] <= cost),
+                default=-1,
+            )
+            placed = {
+                "cluster": cluster,
+                "dps": row["scores"][cluster] if cluster >= 0 else 0,
+                "dps_norm": 100 * (cluster + 1) / len(costs),
+            }
+            base = replace(result.verdict.suites[BASE], figures={**own, **fastest, **placed})
+            verdict = replace(result.verdict, suites={**result.verdict.suites, BASE: base})
+            yield replace(result, verdict=verdict)
+
+
+def _checked(row: Row) -> Row:
+    references, scores = (parsed(row[name], name, list) for name in ("reference", "scores"))
+    if not references or len(references) != len(scores) or not row["pe_input"]:
+        raise RowProblem("it needs a pe_input, and a score for each reference")
+    return {"pe_input": row["pe_input"], "reference": references, "scores": scores}
+
+
+def load(variant: str | None = None) -> Benchmark:
+    refuse_variant("evalperf", variant)
+    own = users_file(FILE)
+    rows, parts = SpooledDict[str, Row](), []
+    try:
+        for row in file_rows(own) if own else hub_rows(HUB, FILE, split="test"):
+            rows[row["task_id"]] = checked = _checked(row)
+            parts.append(digest(row["task_id"], checked))
+        sources = {mbpp if task_id.startswith("Mbpp/") else humaneval: None for task_id in rows}
+        known = {t: task for each in sources for t, task in each.load("noextreme").tasks.items()}
+        tasks = {task_id: known[task_id] for task_id in rows}
+    except (KeyError, RowProblem) as error:
+        raise InputError(f"{own or HUB} has a row that is not EvalPerf's: {error!r}.") from error
+    return Benchmark(
+        "evalperf",
+        digest(parts),
+        tasks,
+        absent_tasks=max(0, TASKS - len(tasks)),
+        follow_up=Profiler(tasks, rows),
+        metrics=("dps", "dps_norm"),
+    )
