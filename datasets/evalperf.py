@@ -1,6 +1,7 @@
 """EvalPerf (Liu et al., 2024, Apache-2.0): tasks of HumanEval+ and MBPP+, with a costly input each
 and reference programs of several speeds."""
 
+import json
 import logging
 from collections.abc import Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, replace
@@ -72,14 +73,14 @@ class Profiler:
 
     def _measured(self, task_id: str) -> Task:
         """The task's own solution gives the expected value."""
-        task, source = self.tasks[task_id], mbpp if task_id.startswith("Mbpp/") else humaneval
-        row = {"task_id": task_id, "atol": getattr(task.suites[BASE], "atol", 0)}
-        calls = source.make_suite(row, parsed(self.rows[task_id]["pe_input"], "pe_input", list)[:1])
+        task, text = self.tasks[task_id], self.rows[task_id]["pe_input"]
+        calls: Any = task.suites[BASE]
+        inputs = mbpp.unpack(task_id, text) if task_id.startswith("Mbpp/") else json.loads(text)
         suite = MeasuredCalls(
-            calls.inputs,
+            inputs[:1],
             meter=self.meter,
             tolerance=calls.atol,
-            checker=getattr(task.suites[BASE], "checker", "") or "",
+            checker=calls.checker or "",
             iterates_result=calls.iterates_result,
             measures_reference=False,
         )
@@ -116,9 +117,14 @@ class Profiler:
 
 def _checked(row: Row) -> Row:
     references, scores = (parsed(row[name], name, list) for name in ("reference", "scores"))
-    if not references or len(references) != len(scores) or not row["pe_input"]:
-        raise RowProblem("it needs a pe_input, and a score for each reference")
-    return {"pe_input": row["pe_input"], "reference": references, "scores": scores}
+    if (
+        not references
+        or len(references) != len(scores)
+        or not str(row["pe_input"]).startswith("[[")
+    ):
+        raise RowProblem("it needs a list of inputs, and a score for each reference")
+    text = row["pe_input"] if isinstance(row["pe_input"], str) else json.dumps(row["pe_input"])
+    return {"pe_input": text, "reference": references, "scores": scores}
 
 
 def load(variant: str | None = None) -> Benchmark:

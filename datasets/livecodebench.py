@@ -10,10 +10,11 @@ import logging
 import pickletools
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from functools import cache, lru_cache, partial
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,14 @@ from evalharness.benchmarks.loading import refuse_variant, wanted_subset
 from evalharness.benchmarks.released_hash import digest_of
 from evalharness.benchmarks.row_tests import SAME_NUMBERS, SAME_VALUE
 from evalharness.benchmarks.rows import Row, users_file
-from evalharness.benchmarks.stored_tests import Line, Sides, StoredSide, StoredTests, located_rows
+from evalharness.benchmarks.stored_tests import (
+    Line,
+    Sides,
+    StoredSide,
+    StoredTests,
+    located_rows,
+    plain_file,
+)
 from evalharness.core.benchmark import BasePrompt, Benchmark, Protocol
 from evalharness.core.config import Environment
 from evalharness.core.task import BASE, Suite, Task
@@ -31,6 +39,7 @@ from evalharness.languages.python.running import CONTEST_PREAMBLE
 from evalharness.suites.calls import Calls
 from evalharness.suites.stdin import Streams
 from evalharness.support.errors import HarnessError, InputError
+from evalharness.support.files import file_state, remembered
 
 logger = logging.getLogger("evalharness.datasets")
 
@@ -152,12 +161,23 @@ def _method(row: Row) -> str | None:
     return name
 
 
-def make_task(row: Row, line: Line) -> Task:
+def _indexed(row: Row, line: Line) -> tuple[Any, ...]:
+    """The row without its tests, where they are, their checksum, and whether there are none."""
     checksum = hashlib.sha256()
     for column in TEST_COLUMNS:
         checksum.update(row[column].encode())
     is_empty = not unpack(row[TEST_COLUMNS[0]]) and not _tests_in(row)[0]
-    stored = StoredTests(line, read_tests, checksum.hexdigest(), is_empty)
+    rest = {column: cell for column, cell in row.items() if column not in TEST_COLUMNS}
+    return (
+        rest,
+        (str(line.path), line.offset, line.size, line.sha256),
+        checksum.hexdigest(),
+        is_empty,
+    )
+
+
+def make_task(row: Row, place: Sequence[Any], checksum: str, is_empty: bool) -> Task:
+    stored = StoredTests(Line(Path(place[0]), *place[1:]), read_tests, checksum, is_empty)
     inputs, outputs = StoredSide(stored, 0), StoredSide(stored, 1)
     method, starter = _method(row), row["starter_code"]
     tests: Suite = (
@@ -185,9 +205,12 @@ def make_task(row: Row, line: Line) -> Task:
 
 @lru_cache(maxsize=len(FILES))
 def _tasks_in(path: Path, version: object) -> list[Task]:
-    """Releases share their files, which take seconds to read. `version` tells a changed one."""
+    """Releases share their files, which are parsed only once. `version` tells a changed one."""
     try:
-        return [make_task(row, line) for row, line in located_rows(path)]
+        index = remembered(
+            "livecodebench", version, lambda: [*starmap(_indexed, located_rows(path))]
+        )
+        return [*starmap(make_task, index)]
     except (AttributeError, KeyError, TypeError, ValueError, zlib.error) as error:
         raise InputError(f"{path} has a row that is not LiveCodeBench's: {error!r}") from error
 
@@ -206,8 +229,7 @@ def _part(number: int) -> list[Task]:
 
 
 def _read(path: Path) -> list[Task]:
-    status = path.stat()
-    return _tasks_in(path, (status.st_size, status.st_mtime_ns))
+    return _tasks_in(path, file_state(plain_file(path)))
 
 
 def load_parts(name: str, first: int, last: int, variant: str | None = None) -> Benchmark:

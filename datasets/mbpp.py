@@ -1,5 +1,6 @@
 """MBPP+ v0.2.0: Google Research's MBPP, as cleaned and extended by EvalPlus."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -96,12 +97,17 @@ CHECKERS = {
 }
 
 
+def unpack(task_id: str, text: str) -> list[Any]:
+    number = task_id.removeprefix("Mbpp/")
+    restore = next((r for numbers, r in RESTORERS.items() if number in numbers.split()), list)
+    return [restore(args) for args in json.loads(text)]
+
+
 def make_suite(row: Row, inputs: Inputs) -> Calls:
     number = row["task_id"].removeprefix("Mbpp/")
-    restore = next((r for numbers, r in RESTORERS.items() if number in numbers.split()), list)
     checker = next((c for numbers, c in CHECKERS.items() if number in numbers.split()), None)
     return Calls(
-        [restore(args) for args in inputs],
+        inputs,
         atol=row["atol"],
         checker=checker,
         iterates_result=checker is SAME_ELEMENTS,
@@ -109,4 +115,4 @@ def make_suite(row: Row, inputs: Inputs) -> Calls:
 
 
 def load(variant: str | None = None) -> Benchmark:
-    return load_release("mbpp", FILES, variant, make_suite, DIRECT_STOPS, RELEASED_TASKS)
+    return load_release("mbpp", FILES, variant, make_suite, DIRECT_STOPS, RELEASED_TASKS, unpack)

@@ -3,6 +3,7 @@
 import inspect
 import logging
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 import psutil
@@ -139,6 +140,16 @@ class Batch:
         self._cache = join_caches([batch._cache for batch in batches], width)
         self.logits: torch.Tensor = torch.cat([batch.logits for batch in batches])
 
+    def repeat_rows(self, copies: Sequence[int]) -> None:
+        if max(copies) > 1:
+            index = torch.repeat_interleave(torch.tensor(copies, device=self._ids.device))
+            self._ids, self._mask, self.logits = (
+                self._ids[index],
+                self._mask[index],
+                self.logits[index],
+            )
+            self._cache.reorder_cache(index)
+
     def advance(self, tokens: torch.Tensor, places: Sequence[int]) -> None:
         """Add a token to each row, and go on with only the rows at `places`, in that order."""
         self._ids = torch.cat([self._ids, tokens[:, None]], dim=1)
@@ -215,8 +226,9 @@ def decode_all(
     batch = None
     while rows or waiting:
         room = size - len(rows)
-        if waiting and (not rows or (joins and room >= min(REFILL_SHARE * size, len(waiting)))):
-            admitted, waiting = waiting[:room], waiting[room:]
+        is_due = not rows or (joins and room >= min(REFILL_SHARE * size, len(waiting)))
+        if is_due and (count := _admissible(waiting, room, size)):
+            admitted, waiting = waiting[:count], waiting[count:]
             batch = _admit(model, batch, [request.token_ids for request in admitted], joins)
             rows += map(sampler.start, admitted)
         assert batch
@@ -231,14 +243,26 @@ def decode_all(
             batch = None
 
 
+def _admissible(waiting: Sequence[Request], room: int, size: int) -> int:
+    """A task's samples start together if a batch can hold them, so that its prompt is read once."""
+    count = 0
+    for _, samples in groupby(waiting[: room + size], key=lambda request: request.token_ids):
+        if count + (more := len([*samples])) > room:
+            return room if more > size else count
+        count += more
+    return count
+
+
 def _admit(model: Any, batch: Batch | None, prompts: Sequence[Sequence[int]], joins: bool) -> Batch:
     if not joins:
         return Batch(model, prompts)
     parts = [batch] if batch else []
-    while prompts:  # a few at a time, so that little work goes into padding
-        count = max(1, PROMPT_TOKENS_AT_ONCE // len(prompts[0]))
-        parts.append(Batch(model, prompts[:count]))
-        prompts = prompts[count:]
+    runs = [(prompt, len([*copies])) for prompt, copies in groupby(prompts)]
+    while runs:  # a few at a time, so that little work goes into padding
+        count = max(1, PROMPT_TOKENS_AT_ONCE // len(runs[0][0]))
+        parts.append(Batch(model, [prompt for prompt, _ in runs[:count]]))
+        parts[-1].repeat_rows([copies for _, copies in runs[:count]])
+        runs = runs[count:]
     parts[0].join(parts[1:])
     return parts[0]
 

@@ -2,8 +2,6 @@
 
 import gzip
 import hashlib
-import http.client
-import urllib.request
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,8 +9,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-from tqdm import tqdm
 
 from evalharness.support.errors import HarnessError, InputError
 from evalharness.support.files import cache_folder, data_folder, replacing
@@ -75,6 +71,14 @@ class PublishedFile:
     def name(self) -> str:
         return self.url.rpartition("/")[2]
 
+    @property
+    def _cached(self) -> Path:
+        return cache_folder() / "benchmarks" / self.sha256[:12] / self.name
+
+    def copy_here(self) -> Path | None:
+        """The one that `read` would try first."""
+        return self._users_copy() or (self._cached if self._cached.is_file() else None)
+
     def read(self) -> bytes:
         if own := self._users_copy():
             content = self._verified(own.read_bytes(), zipped=own.suffix == ".gz")
@@ -84,7 +88,7 @@ class PublishedFile:
                     f"{self.url}. Replace it with that file, or remove it."
                 )
             return content
-        cached = cache_folder() / "benchmarks" / self.sha256[:12] / self.name
+        cached = self._cached
         is_zipped = self.name.endswith(".gz")
         if cached.is_file() and (content := self._verified(cached.read_bytes(), is_zipped)):
             return content
@@ -111,6 +115,12 @@ class PublishedFile:
         return content if hashlib.sha256(content).hexdigest() == self.sha256 else None
 
     def _download(self) -> bytes:
+        # Late, since these are slow to import, and workers never need them.
+        import http.client
+        import urllib.request
+
+        from tqdm import tqdm
+
         try:
             with (
                 urllib.request.urlopen(self.url, timeout=30) as response,

@@ -44,25 +44,30 @@ class Line:
 def located_rows(path: Path) -> Iterator[tuple[Row, Line]]:
     """The rows of a JSON Lines file, each with the place to read it from again."""
     try:
-        plain = _unzipped(path) if path.suffix.lower() == ".gz" else path.absolute()
+        plain = plain_file(path)
         with plain.open("rb", buffering=1 << 20) as file:
             for number, content in enumerate(file, 1):
                 if not content.isspace():
                     checksum = hashlib.sha256(content).hexdigest()
                     line = Line(plain, file.tell() - len(content), len(content), checksum)
                     yield json_row(content, path, number), line
-    except (OSError, EOFError, zlib.error) as error:
+    except OSError as error:
         raise InputError(f"Cannot read {path}: {error}") from error
 
 
-def _unzipped(path: Path) -> Path:
+def plain_file(path: Path) -> Path:
     """A gzipped file cannot be read from its middle."""
+    if path.suffix.lower() != ".gz":
+        return path.absolute()
     status = path.stat()
     key = digest(str(path.resolve()), status.st_size, status.st_mtime_ns)
     plain = cache_folder() / "benchmarks" / key[:12] / path.stem
     if not plain.is_file():
-        with gzip.open(path) as zipped, replacing(plain) as file:
-            shutil.copyfileobj(zipped, file)
+        try:
+            with gzip.open(path) as zipped, replacing(plain) as file:
+                shutil.copyfileobj(zipped, file)
+        except (OSError, EOFError, zlib.error) as error:
+            raise InputError(f"Cannot read {path}: {error}") from error
     return plain
 
 
@@ -121,3 +126,35 @@ def for_results(inputs: Sequence[object], test: int) -> object:
     except ValueError:
         return "(arguments with an integer of thousands of digits)"
     return value if len(text) <= EXCERPT_LENGTH else f"{text[:EXCERPT_LENGTH]}..."
+
+
+class PackedInputs(Sequence[Any]):
+    """Inputs that stay JSON until they are needed. A pickle of it loads as a list."""
+
+    def __init__(self, unpack: Callable[[str], list[Any]], text: str, count: int) -> None:
+        self._packed, self._count = (unpack, text), count
+
+    def __getitem__(self, index: Any) -> Any:
+        return _unpacked(*self._packed)[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(_unpacked(*self._packed))
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and [*self] == [*other]
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __repr__(self) -> str:
+        return repr([*self])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._packed[0], self._packed[1:]
+
+
+@lru_cache(maxsize=2)
+def _unpacked(unpack: Callable[[str], list[Any]], text: str) -> list[Any]:
+    return unpack(text)

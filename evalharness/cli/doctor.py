@@ -69,7 +69,7 @@ def _languages() -> Iterator[str]:
 
 def _sandbox(problems: list[str]) -> Iterator[str]:
     from evalharness.core.config import Limits
-    from evalharness.judge.startup import open_pool
+    from evalharness.judge.startup import open_pool, self_check
     from evalharness.sandbox.host import REMEDIES, examine_host
     from evalharness.sandbox.probes import run_probes
 
@@ -82,7 +82,8 @@ def _sandbox(problems: list[str]) -> Iterator[str]:
         elif value:
             yield f"{name}: {'on' if value is True else f'version {value}'}"
     try:
-        with open_pool(host.config, Limits(), 1):
+        with open_pool(host.config, Limits(), 1) as pool:
+            self_check(pool, Limits())  # which a run takes as known
             yield "self-check: a right program passes, and a wrong one fails"
     except HarnessError as error:
         problems.append(str(error))

@@ -1,5 +1,6 @@
 """The `evalharness` command, and how its errors reach the user."""
 
+import gc
 import logging
 from typing import Any
 
@@ -31,6 +32,7 @@ class Commands(click.Group):
         return name, command, words
 
     def invoke(self, ctx: click.Context) -> Any:
+        gc.set_threshold(20_000)  # or importing takes a tenth longer
         logger = logging.getLogger("evalharness")
         logger.handlers = [WarningHandler()]
         logger.setLevel(logging.INFO)

@@ -15,8 +15,6 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from evalharness.answers.files import are_files
 from evalharness.support.errors import HarnessError, InputError
 from evalharness.support.files import replacing
@@ -107,6 +105,8 @@ def saving(path: Path) -> Iterator[None]:
 def open_answers(samples: Path) -> Iterator[tuple[RowFile, RowFile]]:
     """Give the raw file and the extracted one, and keep other runs out of them meanwhile."""
     # Its name is longer than either file's, so a name that is too long fails before any work.
+    from filelock import FileLock, Timeout  # late, since it is slow to import
+
     lock = FileLock(samples.with_name(f".{raw_path(samples).name}.lock"), blocking=False)
     try:
         samples.parent.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,6 @@ from tqdm import tqdm
 from evalharness.answers.extraction import extract_sample
 from evalharness.core.failure_kinds import FILTERED, REFUSED
 from evalharness.core.sample import Sample
-from evalharness.generation.agent_run import AgentRun
 from evalharness.generation.answer import LENGTH
 from evalharness.generation.answer_files import Key, Row, RowFile, open_answers, open_progress
 from evalharness.generation.answer_rows import answer_row
@@ -141,6 +140,8 @@ def generate_samples(
     from the first sample on.
     """
     if job.settings.agent:
+        from evalharness.generation.agent_run import AgentRun  # late, since it is slow to import
+
         yield from AgentRun(job).samples()
         return
     with ExitStack() as stack:

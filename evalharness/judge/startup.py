@@ -11,16 +11,18 @@ from evalharness.core.failure_kinds import WRONG_ANSWER
 from evalharness.core.sample import Sample
 from evalharness.core.task import BASE, Task
 from evalharness.core.verdict import Failure
+from evalharness.judge.cache import software_digest
 from evalharness.judge.judge import Judge
 from evalharness.judge.pool import Pool
 from evalharness.languages.language import find_language
 from evalharness.sandbox.config import SandboxConfig
-from evalharness.sandbox.host import choose_sandbox
+from evalharness.sandbox.host import choose_sandbox, host_state
 from evalharness.sandbox.interpreter import Interpreter
 from evalharness.suites.appended import AppendedTests
 from evalharness.suites.calls import Calls
 from evalharness.support.capacity import default_workers, largest_process
 from evalharness.support.errors import HarnessError
+from evalharness.support.files import remembered
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +60,8 @@ def sandbox_here(allow_unconfined: bool = False, python: str | None = None) -> S
 def open_pool(config: SandboxConfig, limits: Limits, workers: int | None = None) -> Iterator[Pool]:
     pool = Pool(replace(config, job_modules=JOB_MODULES), workers or default_workers())
     with closing(pool):
-        self_check(pool, limits)
+        state = host_state(), software_digest(pool.config), pool.config.guards, limits.memory_bytes
+        remembered("self-check", state, lambda: self_check(pool, limits))
         yield pool
 
 

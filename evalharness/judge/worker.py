@@ -29,6 +29,7 @@ def main(descriptor: int) -> None:
         kept: dict[str, Any] = {}
         while True:
             connection.send_bytes(_do(connection.recv_bytes(), kept, sandbox))
+    os._exit(0)  # its owner is waiting, and Python's own ending is slow
 
 
 def _do(request: bytes, kept: dict[str, Any], sandbox: Sandbox) -> bytes:

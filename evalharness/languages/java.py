@@ -11,7 +11,7 @@ from evalharness.core.config import JudgeConfig
 from evalharness.core.failure_kinds import COMPILE_ERROR
 from evalharness.core.task import Program, Task
 from evalharness.core.verdict import BuildError, Failure
-from evalharness.languages import javac_server
+from evalharness.languages import compile_servers
 from evalharness.languages.classes import ClassLanguage
 from evalharness.languages.language import Example, Executable, Steps, first_line
 from evalharness.languages.packages import SHIMS, Packages, Tree, declared_jars, jars
@@ -40,6 +40,32 @@ exec java {" ".join(QUICK)} -ea -Xmx2g -Dfile.encoding=UTF-8 \\
     -cp "{SHIMS}/classes:src/main/resources:src/test/resources:$CLASSPATH" \\
     org.junit.platform.console.ConsoleLauncher --scan-classpath {SHIMS}/classes \\
     --include-classname '.*' --disable-banner --disable-ansi-colors "$@"
+"""
+USUAL = """
+import java.io.*;
+import java.math.BigInteger;
+import java.util.*;
+import java.util.stream.*;
+
+class Usual {
+    public static void main(String[] args) throws IOException {
+        InputStream bytes = new ByteArrayInputStream("1 2 3 a\\nb".getBytes());
+        Scanner in = new Scanner(new BufferedInputStream(bytes));
+        int n = in.nextInt();
+        String text = n + " " + in.nextLong() + in.nextDouble() + in.next() + in.nextLine();
+        new BufferedReader(new InputStreamReader(System.in)).readLine();
+        new StreamTokenizer(new StringReader(new StringTokenizer(text).nextToken())).nextToken();
+        List<Integer> all = Arrays.stream(text.split("\\\\s+")).map(String::length)
+            .sorted().collect(Collectors.toList());
+        all.sort(Comparator.comparingInt(x -> -x));
+        Arrays.sort(IntStream.range(0, n).map(x -> x * x).toArray());
+        new TreeMap<>(Map.of(n, n)).merge(n, n, Integer::sum);
+        List.of(new PriorityQueue<>(all), new TreeSet<>(all), new LinkedList<>(all)).toString();
+        try (PrintWriter out = new PrintWriter(new BufferedOutputStream(System.out))) {
+            out.printf("%d %.2f %s%n", n, 0.5, BigInteger.TEN.pow(40));
+        }
+    }
+}
 """
 END = """
 class EvalharnessEnd {{
@@ -153,7 +179,16 @@ class Java(ClassLanguage):
         build = ["javac", *(f"-J{flag}" for flag in COMPILER), *jars]
         build += ["-encoding", "UTF8", *OPTIONS, "-d", ".", path]
         checks = ["-ea"] if program.has_tests else ["-Xss256m", "-DONLINE_JUDGE=true"]
-        run = ["java", *QUICK, "-Xmx2g", "-Dfile.encoding=UTF-8", *checks, *jars, main]
+        run = [
+            "java",
+            *QUICK,
+            *self._archive,
+            "-Xmx2g",
+            "-Dfile.encoding=UTF-8",
+            *checks,
+            *jars,
+            main,
+        ]
         return Steps({path: source}, build, ["*.class"], run)
 
     def build(self, sandbox: Sandbox, program: Program, rules: JudgeConfig) -> Executable:
@@ -161,7 +196,7 @@ class Java(ClassLanguage):
         ((path, source),) = steps.files.items()
         if self._server and path.isascii():
             policy = replace(self.toolchain, memory_bytes=SERVER_BYTES, runs_commands=True)
-            made = javac_server.compiled(sandbox, self._server, policy, path, source)
+            made = compile_servers.compiled(sandbox, self._server, policy, path, source)
         if isinstance(made, str) and (line := first_line(r"\.java:\d+: error: ", made)):
             raise BuildError(Failure(COMPILE_ERROR, line))
         return self.carry_out(steps, sandbox, rules, None if isinstance(made, str) else made)
@@ -189,12 +224,28 @@ class Java(ClassLanguage):
         return next((name for name, text in classes if re.search(pattern, text)), "")
 
     @cached_property
+    def _archive(self) -> list[str]:
+        """The JDK's classes that most programs use, ready to be mapped."""
+
+        def make(folder: Path) -> None:
+            (folder / "Usual.java").write_text(USUAL)
+            ask(JAVAC.path, "Usual.java", cwd=folder)
+            ask(JAVA.path, "-Xshare:off", "-XX:DumpLoadedClassList=all", "Usual", cwd=folder)
+            lines = (folder / "all").read_text().splitlines(keepends=True)
+            (folder / "list").write_text("".join(line for line in lines if "Usual" not in line))
+            dump = "-Xshare:dump", "-XX:SharedClassListFile=list", "-XX:SharedArchiveFile=jdk.jsa"
+            ask(JAVA.path, "-Xmx2g", *dump, "-cp", "", cwd=folder)
+
+        folder = prepared("java-classes", (JAVA.path, JAVA.version, USUAL), make)
+        return [f"-XX:SharedArchiveFile={folder}/jdk.jsa", "-Xlog:disable"] if folder else []
+
+    @cached_property
     def _server(self) -> list[str]:
         def make(folder: Path) -> None:
-            (folder / "Server.java").write_text(javac_server.SOURCE)
+            (folder / "Server.java").write_text(compile_servers.JAVAC)
             ask(JAVAC.path, "Server.java", cwd=folder)
 
-        folder = prepared("javac", (JAVAC.path, JAVAC.version, javac_server.SOURCE), make)
+        folder = prepared("javac", (JAVAC.path, JAVAC.version, compile_servers.JAVAC), make)
         jars = os.pathsep.join([*self.libraries(), "."])
         start = [JAVA.path, *COMPILER, "-Xms16m", "-Xmx256m", "-cp", str(folder), "Server"]
         return [*start, *OPTIONS, "-cp", jars] if folder else []

@@ -1,16 +1,19 @@
 """TypeScript, by tsc and Node. A type error fails a program."""
 
+import json
 import re
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from evalharness.core.config import JudgeConfig
+from evalharness.core.failure_kinds import COMPILE_ERROR
 from evalharness.core.task import Program
-from evalharness.core.verdict import BuildError
-from evalharness.languages.javascript import NODE, JavaScript
-from evalharness.languages.language import Example, Executable, Steps
-from evalharness.languages.toolchain import Tool, ask, prepared
+from evalharness.core.verdict import BuildError, Failure
+from evalharness.languages import compile_servers
+from evalharness.languages.javascript import GUARD, NODE, JavaScript
+from evalharness.languages.language import Example, Executable, Steps, first_line
+from evalharness.languages.toolchain import Tool, ask
 from evalharness.sandbox.sandbox import Sandbox
 
 
@@ -23,22 +26,8 @@ class _Script(Tool):
 TSC = _Script("tsc", "npm install --global typescript@5")
 CONSOLE = "declare var console: {log(...a: any[]): void; error(...a: any[]): void};"
 FOR_SCRIPTS = "declare var require: any; declare var process: any;"
-LAUNCHER = """
-const fs = require("fs"), modules = require("module"), vm = require("vm");
-const [filename] = process.argv.splice(2, 1), cache = __dirname + "/bytecode";
-const cachedData = fs.existsSync(cache) ? fs.readFileSync(cache) : undefined;
-const script = new vm.Script(modules.wrap(fs.readFileSync(filename, "utf8")), {cachedData});
-if (!cachedData) process.on("exit", () => fs.writeFileSync(cache, script.createCachedData()));
-const folder = require("path").dirname(filename);
-script.runInThisContext()(exports, modules.createRequire(filename), module, filename, folder);
-"""
-SAMPLE = """
-function f(all: number[]): string[] {
-    const seen = new Map<string, [number, boolean]>();
-    for (let i = 0; i < all.length; i++) if (all[i] % 2) seen.set(`${i}`, [i, true]);
-    return [...seen.keys()].filter(key => /a/.test(key)).sort((a, b) => a.length - b.length);
-}
-"""
+SERVER_BYTES = 1 << 30
+NAMES_FILES = re.compile(r"\bimport\b|///")
 DECLARED = re.compile(
     r"^(?:declare )?(?:const|let|var|function|class|interface|type|enum|namespace) (\w+)", re.M
 )
@@ -59,39 +48,31 @@ class TypeScript(JavaScript):
             files = {**steps.files, "console.d.ts": CONSOLE}
             build = [*steps.build, "--lib", "esnext", "console.d.ts"]
             try:
-                return self.carry_out(replace(steps, files=files, build=build), sandbox, rules)
+                return self._checked(replace(steps, files=files, build=build), sandbox, rules)
             except BuildError as error:
                 if "log(" not in error.failure.message:
                     raise
-        return self.carry_out(steps, sandbox, rules)
+        return self._checked(steps, sandbox, rules)
+
+    def _checked(self, steps: Steps, sandbox: Sandbox, rules: JudgeConfig) -> Executable:
+        """By the server, unless the program names other files, which could add to the libraries."""
+        library, made = Path(TSC.path).parents[1] / "lib/typescript.js", None
+        if library.exists() and not NAMES_FILES.search(steps.files[self.file_name]):
+            argv = [NODE.path, "--single-threaded", "-e", compile_servers.TSC, str(library)]
+            policy = replace(self.toolchain, memory_bytes=SERVER_BYTES, runs_commands=True)
+            request = json.dumps({"words": steps.build[3:], "files": steps.files})
+            made = compile_servers.compiled(sandbox, argv, policy, request)
+        if isinstance(made, str):
+            raise BuildError(Failure(COMPILE_ERROR, first_line(self.error, made)))
+        made = made and {**made, "guard.js": GUARD.encode()}
+        return self.carry_out(steps, sandbox, rules, made)
 
     def steps(self, program: Program) -> Steps:
         steps = super().steps(program)
         files = {**steps.files, "node.d.ts": "" if program.has_tests else FOR_SCRIPTS}
-        build = [
-            "node",
-            "--single-threaded",
-            *self._compiler,
-            "--target",
-            "esnext",
-            "--skipLibCheck",
-        ]
+        build = ["node", "--single-threaded", TSC.path, "--target", "esnext", "--skipLibCheck"]
         build += ["--noEmitOnError", "node.d.ts", self.file_name]
         return replace(steps, files=files, build=build, built=["*.js"])
-
-    @cached_property
-    def _compiler(self) -> list[str]:
-        """With V8's bytecode for tsc, where a launcher can keep that."""
-        script = Path(TSC.path).parents[1] / "lib/_tsc.js"
-
-        def make(folder: Path) -> None:
-            (folder / "launch.js").write_text(LAUNCHER)
-            (folder / "sample.ts").write_text(SAMPLE)
-            arguments = "launch.js", script, "--target", "esnext", "--lib", "esnext", "sample.ts"
-            ask(NODE.path, "--single-threaded", *arguments, "--skipLibCheck", cwd=folder)
-
-        folder = script.exists() and prepared("tsc", (str(script), self.versions, LAUNCHER), make)
-        return [f"{folder}/launch.js", str(script)] if folder else [TSC.path]
 
     @cached_property
     def _browsers_names(self) -> set[str]:

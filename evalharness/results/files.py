@@ -156,6 +156,26 @@ def has_changed_samples(head: Head, path: Path) -> bool:
     return samples_digest(path.parent / head.samples.path) not in (head.samples.sha256, None)
 
 
+def covers_the_same(path: Path, head: Head) -> bool:
+    """Whether results there plainly have the same tasks, samples and tests. It reads one line."""
+
+    def extent(keys: Mapping[str, Any]) -> object:
+        counts = ("tasks", "fewest_samples", "most_samples")
+        coverage = keys["coverage"]
+        tests = keys["hash"], keys["variant"], keys["base_only"]
+        return tests, [coverage[key] for key in counts], [*coverage["missing_tasks"]]
+
+    with (
+        suppress(KeyError, OSError, RecursionError, TypeError, ValueError),
+        path.open("rb") as file,
+    ):
+        is_even = head.coverage.fewest_samples == head.coverage.most_samples
+        return is_even and extent(json.loads(file.readline().rstrip() + TASKS_CLOSE)) == extent(
+            asdict(head)
+        )
+    return False
+
+
 def _read_by_task(path: Path) -> dict[str, Any] | None:
     """None unless the file is valid JSON, laid out as `write_results` does it."""
     if not path.is_file():  # a pipe can be read only once

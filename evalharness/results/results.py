@@ -21,7 +21,13 @@ from evalharness.core.verdict import SHARED
 from evalharness.generation.lost_answers import LostAnswers
 from evalharness.judge.settings import JudgeSettings
 from evalharness.results.departures import departures
-from evalharness.results.files import Rows, has_changed_samples, read_results, write_results
+from evalharness.results.files import (
+    Rows,
+    covers_the_same,
+    has_changed_samples,
+    read_results,
+    write_results,
+)
 from evalharness.results.metrics import Scoring, Tasks, group_tasks, mean_interval, pass_rates
 from evalharness.results.result import Group, Head, Result
 from evalharness.support import plugins
@@ -243,6 +249,8 @@ class Results:
         return None
 
     def _fuller_at(self, path: Path) -> Head | None:
+        if covers_the_same(path, self.head):
+            return None
         with suppress(InputError):  # no results are there
             head, rows = read_results(path, may_be_stale=True)
             return head if self.loss_of(head, rows) else None

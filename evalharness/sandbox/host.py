@@ -1,9 +1,12 @@
 """Choosing the strongest confinement that this host has."""
 
 import logging
+import os
 import sys
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
 
 from evalharness.sandbox.config import Guards, SandboxConfig
 from evalharness.sandbox.confined import landlock
@@ -11,7 +14,10 @@ from evalharness.sandbox.confined.commands import run_source
 from evalharness.sandbox.policy import Fault, Policy
 from evalharness.sandbox.sandbox import Sandbox
 from evalharness.sandbox.syscalls import compile_filter
+from evalharness.support.capacity import machine_id
+from evalharness.support.digests import code_digest
 from evalharness.support.errors import HarnessError
+from evalharness.support.files import remembered
 
 logger = logging.getLogger(__name__)
 
@@ -59,8 +65,23 @@ def examine_host() -> Host:
     return Host(replace(config, guards=Guards(**working)), missing)
 
 
+def host_state() -> object:
+    """What the guards that work depend on. A guard that stops working fails its job."""
+    views = [os.readlink(link) for link in sorted(Path("/proc/self/ns").glob("*"))]
+    return machine_id(), os.getuid(), views, sys.executable, code_digest(__name__)
+
+
 def choose_sandbox(allow_unconfined: bool) -> SandboxConfig:
-    host = examine_host()
+    """Only a host that has every guard is remembered, so a passing fault never weakens a run."""
+    best = (
+        Guards(namespaces=True, landlock=landlock.kernel_version(), seccomp=True)
+        if sys.platform == "linux"
+        else None
+    )
+    examined = cache(examine_host)
+    if best and remembered("host", (host_state(), best), lambda: examined().config.guards == best):
+        return SandboxConfig.for_guards(best)
+    host = examined()
     if not host.config.guards.confine:
         causes = "; ".join(f"{name}: {why}" for name, why in host.missing.items())
         if not allow_unconfined:

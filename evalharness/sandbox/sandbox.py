@@ -25,7 +25,7 @@ class Sandbox:
     def __init__(self, config: SandboxConfig) -> None:
         self.config = config
         self._servers: dict[object, ForkServer] = {}
-        self._residents: dict[SandboxFunction, Process] = {}
+        self._residents: dict[tuple[SandboxFunction, str], Process] = {}
         self._interrupted = False
         self._lock = threading.Lock()
 
@@ -80,15 +80,17 @@ class Sandbox:
             started.pop_all()
         return first, second
 
-    def resident(self, job: SandboxFunction, policy: Policy, **arguments: object) -> Process:
+    def resident(
+        self, job: SandboxFunction, policy: Policy, name: str = "", /, **arguments: object
+    ) -> Process:
         """A Python job that stays between calls, and shares no files with any other."""
-        if job not in self._residents:
+        if (key := (job, name)) not in self._residents:
             policy = replace(policy, is_measured=False)
-            self._residents[job] = Process(self._server(policy, job), job, policy, arguments)
-        return self._residents[job]
+            self._residents[key] = Process(self._server(policy, key), job, policy, arguments)
+        return self._residents[key]
 
-    def dismiss(self, job: SandboxFunction) -> None:
-        if process := self._residents.pop(job, None):
+    def dismiss(self, job: SandboxFunction, name: str = "") -> None:
+        if process := self._residents.pop((job, name), None):
             process.close()
 
     def take_peak_memory(self) -> int:
@@ -106,14 +108,14 @@ class Sandbox:
                 server.interrupt()
 
     def close(self) -> None:
-        for job in [*self._residents]:
+        for key in [*self._residents]:
             with suppress(Fault):  # its server is gone, and so is it
-                self.dismiss(job)
+                self.dismiss(*key)
         with self._lock:
             while self._servers:
                 self._servers.popitem()[1].close()
 
-    def _server(self, policy: Policy, owner: SandboxFunction | None = None) -> ForkServer:
+    def _server(self, policy: Policy, owner: object = None) -> ForkServer:
         access = (
             policy.readable,
             policy.runnable,

@@ -1,18 +1,24 @@
 """Where the cache is, and how a file or a folder is made without ever being seen half written."""
 
+import marshal
 import os
 import secrets
 import shutil
+import sys
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, TypeVar, cast
 
 from platformdirs import user_cache_path
 
+from evalharness.support.digests import digest
 from evalharness.support.errors import InputError
 
 READY = "ready"
+MOST_REMEMBERED = 16
+T = TypeVar("T")
 
 _failures: dict[Path, InputError] = {}
 
@@ -69,3 +75,29 @@ def built_once(folder: Path, build: Callable[[], str]) -> str:
                 with replacing(folder / READY) as file:
                     file.write(text.encode())
     return (folder / READY).read_text()
+
+
+def remembered(name: str, key: object, work: Callable[[], T]) -> T:
+    """What `work` gave for that key before, or else gives now. It must be plain data.
+
+    Only the last few keys of a name are kept. Without a cache, the work is simply done again.
+    """
+    path = cache_folder() / "remembered" / f"{name}-{digest(key, sys.version)}"
+    with suppress(EOFError, OSError, TypeError, ValueError):
+        checksum, data = (content := path.read_bytes())[:4], memoryview(content)[4:]
+        if checksum == zlib.crc32(data).to_bytes(4, "big"):
+            return cast("T", marshal.loads(data))
+    value = work()
+    with suppress(OSError):
+        for old in sorted(path.parent.glob(f"{name}-*"), key=os.path.getmtime)[:-MOST_REMEMBERED]:
+            old.unlink()
+        with replacing(path, durable=False) as file:
+            packed = marshal.dumps(cast("Any", value))
+            file.write(zlib.crc32(packed).to_bytes(4, "big") + packed)
+    return value
+
+
+def file_state(path: Path) -> tuple[object, ...]:
+    """It changes whenever the file does."""
+    status = path.stat()
+    return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -6,8 +6,6 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from evalharness.support.errors import InputError
 from evalharness.support.files import cache_folder
 
@@ -90,6 +88,8 @@ class Repository:
         return git(clone, "cat-file", "blob", f"{commit}:{path}") if is_there else None
 
     def _fetched(self, clone: Path, commit: str) -> Path:
+        from filelock import FileLock  # late, since it is slow to import
+
         clone.parent.mkdir(parents=True, exist_ok=True)
         url, draft = f"https://github.com/{self.name}.git", Path(f"{clone}.partial")
         with FileLock(f"{clone}.lock"):

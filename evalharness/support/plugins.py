@@ -1,6 +1,9 @@
 """Plug-ins are found by entry point, ours as anyone's."""
 
+import sys
+from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from typing import Any
 
 from evalharness.support.errors import InputError
 
@@ -12,7 +15,14 @@ SUITES = "evalharness.suites"
 
 
 def installed(group: str) -> dict[str, EntryPoint]:
-    return {point.name: point for point in sorted(entry_points(group=group), key=lambda p: p.name)}
+    points = _entry_points(*sys.path).select(group=group)
+    return {point.name: point for point in sorted(points, key=lambda p: p.name)}
+
+
+@cache
+def _entry_points(*import_path: str) -> Any:
+    """Finding them reads a file of every installed package."""
+    return entry_points()
 
 
 def find(group: str, name: str, kind: str) -> EntryPoint:

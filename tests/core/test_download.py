@@ -8,6 +8,7 @@ import pytest
 
 from evalharness.benchmarks.download import PublishedFile
 from evalharness.support.errors import HarnessError, InputError
+from evalharness.support.files import remembered
 
 CONTENT = b'{"task_id": "A/0"}\n'
 
@@ -61,3 +62,12 @@ def test_the_users_copy_comes_first_zipped_or_not_and_is_checked(site, tmp_path)
     (tmp_path / "data/A.jsonl.gz").write_bytes(gzip.compress(b"other"))
     with pytest.raises(InputError, match="another version"):
         site.read()
+
+
+def test_what_is_remembered_is_worked_out_again_when_damaged(tmp_path, monkeypatch):
+    monkeypatch.setenv("EVALHARNESS_CACHE", str(tmp_path))
+    numbers = iter(range(3))
+    assert [remembered("n", key, lambda: [next(numbers)]) for key in "aab"] == [[0], [0], [1]]
+    for file in (tmp_path / "remembered").iterdir():
+        file.write_bytes(file.read_bytes()[:-1] + b"x")
+    assert remembered("n", "a", lambda: [next(numbers)]) == [2]

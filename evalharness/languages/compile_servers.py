@@ -1,6 +1,6 @@
-"""A javac that stays, confined, since starting one costs ten times what compiling a sample does.
+"""A javac and a tsc that stay, confined, since starting one costs ten times what a sample does.
 
-It runs none of a sample's code, writes no file, and gives each sample a new compiler context.
+Neither runs a sample's code or writes a file, and each gives every sample a new compiler context.
 """
 
 import struct
@@ -10,8 +10,8 @@ from evalharness.sandbox.confined import wire
 from evalharness.sandbox.policy import Policy, Stopped
 from evalharness.sandbox.sandbox import Sandbox
 
-SECONDS = 5  # past these, a javac of its own takes over
-SOURCE = """
+SECONDS = 5  # past these, a compiler of its own takes over
+JAVAC = """
 import java.io.*;
 import java.net.URI;
 import java.nio.*;
@@ -71,23 +71,53 @@ public class Server {
     }
 }
 """
+TSC = """
+const fs = require("fs"), ts = require(process.argv[1]), parsed = new Map();
+function read(size) {
+    const data = Buffer.alloc(size);
+    for (let at = 0, more; at < size; at += more)
+        if (!(more = fs.readSync(0, data, at, size - at))) process.exit();
+    return data;
+}
+function reply(kind, text) {
+    const data = Buffer.concat([Buffer.alloc(21), Buffer.from(text)]);
+    data.write(kind);
+    data.writeUInt32LE(data.length - 21, 1);
+    for (let at = 0; at < data.length; ) at += fs.writeSync(1, data, at);
+}
+for (;;) {
+    const {words, files} = JSON.parse(read(read(4).readUInt32BE()));
+    const {options, fileNames} = ts.parseCommandLine(words), made = [];
+    const host = ts.createCompilerHost(options), library = host.getSourceFile;
+    host.getSourceFile = (name, version) => {
+        if (name in files) return ts.createSourceFile(name, files[name], version);
+        if (!parsed.has(name)) parsed.set(name, library(name, version));
+        return parsed.get(name);
+    };
+    host.writeFile = (name, text) => made.push(name, text);
+    const {diagnostics} = ts.createProgram(fileNames, options, host).emit();
+    const said = ts.formatDiagnostics(ts.sortAndDeduplicateDiagnostics(diagnostics), host);
+    if (!said) for (const text of made) reply("V", text);
+    reply(said ? "F" : "D", said.slice(0, 10000));
+}
+"""
 
 
 def compiled(
-    sandbox: Sandbox, argv: Sequence[str], policy: Policy, path: str, source: str
+    sandbox: Sandbox, argv: Sequence[str], policy: Policy, *texts: str
 ) -> dict[str, bytes] | str | None:
-    """The class files, or else javac's complaints. None if the server gave neither."""
+    """The files that it made, or else its complaints. None if the server gave neither."""
     from evalharness.sandbox.confined.commands import become_server
 
-    server, files = sandbox.resident(become_server, policy, argv=argv), {}
+    server, files = sandbox.resident(become_server, policy, argv[0], argv=argv), {}
     try:
         server.monitor.begin_step(SECONDS)
-        for text in (path, source):
+        for text in texts:
             data = text.encode(errors="replace")
             server.write(struct.pack(">I", len(data)) + data)
         while (frame := server.receive()).kind == wire.VALUE:
             files[frame.payload.decode()] = server.receive().payload
     except Stopped:
-        sandbox.dismiss(become_server)
+        sandbox.dismiss(become_server, argv[0])
         return None
     return files if frame.kind == wire.DONE else frame.payload.decode(errors="replace")
