@@ -78,6 +78,7 @@ def load(wording: str, variant: str | None) -> Benchmark:
         STOPS,
         SECONDS,
         protocol=Protocol(SYSTEM_PROMPT, max_new_tokens=2048),
+        forbids_training=True,
         absent_tasks=max(0, ROWS - len(tasks)),
     )
     return confirmed(benchmark).as_official(n_samples=20, temperature=0.2)

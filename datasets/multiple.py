@@ -82,6 +82,7 @@ def load(source: str, variant: str | None, lang: str) -> Benchmark:
         tasks,
         tuple(rows[0]["stop_tokens"]) if rows else (),
         SECONDS.get(lang, USUAL_SECONDS),
+        forbids_training=True,
         absent_tasks=max(0, TASKS.get(lang, {}).get(source, 0) - len(tasks)),
     ).as_official(n_samples=50, temperature=0.2, total_tokens=512, chat_departure=IN_CHAT)
 

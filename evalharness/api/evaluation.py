@@ -4,9 +4,9 @@ import json
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping
 from concurrent.futures import Future
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -19,16 +19,14 @@ from evalharness.core.failure_kinds import SYNTAX_ERROR
 from evalharness.core.sample import Sample
 from evalharness.core.task import PYTHON, Task
 from evalharness.core.verdict import BrokenTask, UnusableTests, Verdict
-from evalharness.generation.codegen import check_jobs, generate_samples
-from evalharness.generation.run import Engines, GenerationRun
 from evalharness.generation.run_record import read_record, with_tokens_of
 from evalharness.generation.samples import read_samples
-from evalharness.generation.turns import Feedback
 from evalharness.judge.judge import Judge, wait_for
 from evalharness.judge.settings import JudgeSettings, open_judge
 from evalharness.languages.language import find_language
 from evalharness.results.files import read_results, results_path, samples_digest
 from evalharness.results.metrics import USUAL_KS, Scoring, Tasks
+from evalharness.results.picking import picked_metric
 from evalharness.results.result import Coverage, Head, Origin, Result
 from evalharness.results.results import Results
 from evalharness.support.errors import HarnessError, InputError
@@ -117,6 +115,8 @@ class Evaluation:
                 for number, result in enumerate(results)
             )
             head = replace(head, run=with_tokens_of(keys, read_record(path), path))
+        if picked := picked_metric(self._benchmark, self._judge, tasks):
+            scoring = replace(scoring, metrics=[*scoring.metrics, picked])
         return Results.scored(self._benchmark, head, tasks, scoring)
 
     def head(self, tasks: Tasks, is_extracted: bool) -> Head:
@@ -181,7 +181,7 @@ def judge_file(
     per_task: int | None = None,
 ) -> Results:
     """With `per_task`, each task must have so many samples, and any more are dropped."""
-    _checked_output(path, output)
+    checked_output(path, output)
     samples = read_samples(path, benchmark)
     origin = Origin(str(path), samples_digest(path), are_raw(samples, benchmark, extract))
     chosen, known = set(subset.of(benchmark)), benchmark.tasks
@@ -200,46 +200,18 @@ def judge_file(
     with open_judge(benchmark, judging, {sample.task_id for sample in samples}) as judge:
         evaluation = Evaluation(benchmark, judge)
         evaluation.add_all(samples, origin.raw)
-        return _stored(
+        return stored(
             evaluation.results(scoring, origin, origin.raw), benchmark, scoring, path, output
         )
 
 
-def judge_jobs(jobs: Mapping[GenerationRun, Scoring], output: Path | None) -> Iterator[Results]:
-    """One model's, which loads once, after all of them have been checked."""
-    if len(jobs) == 1:  # its engine can then stop before the judging ends
-        yield from (judge_model(job, scoring, output) for job, scoring in jobs.items())
-        return
-    for job in jobs:
-        _checked_output(job.path, None)
-    check_jobs([*jobs], will_judge=True)
-    with closing(Engines([*jobs])) as engines:
-        yield from (judge_model(job, scoring, None, engines) for job, scoring in jobs.items())
-
-
-def judge_model(
-    job: GenerationRun, scoring: Scoring, output: Path | None, engines: Engines | None = None
-) -> Results:
-    _checked_output(job.path, output)
-    with open_judge(job.benchmark, job.settings.judging, job.task_ids) as judge:
-        evaluation = Evaluation(job.benchmark, judge)
-        feedback = Feedback(judge) if job.is_multi_turn else None
-        with closing(generate_samples(job, feedback, engines)) as samples:
-            for sample in samples:
-                evaluation.add(sample)
-        evaluation.sort_by_index()
-        path = job.path  # which the server's refusals may have changed
-        results = evaluation.results(scoring, Origin(str(path), samples_digest(path)), True)
-        return _stored(results, job.benchmark, scoring, path, output)
-
-
-def _stored(
+def stored(
     results: Results, benchmark: Benchmark, scoring: Scoring, samples: Path, chosen: Path | None
 ) -> Results:
     most = max(scoring.ks)
     if scoring.ks is not USUAL_KS and most > results.head.coverage.fewest_samples:
         logger.warning("pass@%d needs %d samples of every task, so it is left out.", most, most)
-    results = results.write_beside_fuller(_checked_output(samples, chosen), bool(chosen))
+    results = results.write_beside_fuller(checked_output(samples, chosen), bool(chosen))
     if benchmark.report:
         path = results.path.with_suffix(".report.json")
         with replacing(path) as file:
@@ -248,7 +220,7 @@ def _stored(
     return results
 
 
-def _checked_output(samples: Path, chosen: Path | None) -> Path:
+def checked_output(samples: Path, chosen: Path | None) -> Path:
     """Finds out now, rather than after the work, that the results could not be saved."""
     output = chosen or results_path(samples)
     if output.resolve() == samples.resolve():

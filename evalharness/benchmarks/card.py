@@ -236,6 +236,8 @@ class Card(Table):
     """Slow modules to import once, and not for every program."""
     metrics: list[Annotated[str, Field(pattern=r"^[^:]+$")]] = []
     """Installed metrics to score it with, beside pass@k. A card cannot name a file of code."""
+    forbids_training: bool = False
+    """Whether its licence forbids training on it. `export` then refuses its results."""
     source: Source = Source()
     task: TaskTemplates = TaskTemplates()
     tests: BaseTests = BaseTests()

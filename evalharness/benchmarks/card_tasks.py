@@ -197,6 +197,7 @@ def finished(card: Card, benchmark: Benchmark) -> Benchmark:
         test_seconds=limits.min_time_limit or benchmark.test_seconds,
         suite_seconds=limits.min_suite_time_limit or benchmark.suite_seconds,
         memory_bytes=limits.max_memory_bytes or benchmark.memory_bytes,
+        forbids_training=card.forbids_training or benchmark.forbids_training,
         metrics=tuple(card.metrics) or benchmark.metrics or (("eff@k",) if is_measured else ()),
     )
     given = {

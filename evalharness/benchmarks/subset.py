@@ -1,13 +1,15 @@
 """Choosing some of a benchmark's tasks."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time
+from typing import Any
 
 from evalharness.core.benchmark import Benchmark
 from evalharness.core.task_ids import TaskIds, task_number
 from evalharness.support.errors import InputError
+from evalharness.support.options import filled
 
 
 @dataclass(frozen=True)
@@ -97,3 +99,11 @@ def _in_range(task_ids: Sequence[str], low: int, high: int) -> list[str]:
             f"and the task numbers are {known}."
         )
     return chosen
+
+
+def chosen_subset(options: Mapping[str, Any]) -> Subset:
+    named = options.get("tasks") or ()
+    tasks = re.findall(r"""[^\s,\[\]"']+""", ",".join(map(str, named)))
+    if named and not tasks:
+        raise InputError("--tasks names no task.")
+    return filled(Subset, options, tasks=tasks)

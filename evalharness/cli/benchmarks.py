@@ -70,7 +70,7 @@ def check(
     from evalharness.answers.extraction import are_raw
     from evalharness.api.check import audit
     from evalharness.api.check_source import read_source, refuse_destination, write_rows
-    from evalharness.generation.run import chosen_subset
+    from evalharness.benchmarks.subset import chosen_subset
     from evalharness.generation.samples import read_samples
     from evalharness.judge.settings import JudgeSettings
 
@@ -148,7 +148,7 @@ def inputgen(
     """
     from evalharness.api import inputgen as work
     from evalharness.benchmarks.loading import load_benchmark
-    from evalharness.generation.run import chosen_subset
+    from evalharness.benchmarks.subset import chosen_subset
     from evalharness.generation.samples import read_samples
     from evalharness.judge.settings import JudgeSettings, open_judge
 

@@ -1,13 +1,23 @@
 """`evalharness evalperf`."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from evalharness.cli.evaluate import report_run
-from evalharness.cli.options import POSITIVE, as_given, judge_options, model_options, resumable
+from evalharness.cli.options import (
+    POSITIVE,
+    Grouped,
+    as_given,
+    check_source,
+    judge_options,
+    model_options,
+    report_options,
+    resumable,
+)
 from evalharness.support.errors import require_posix
 from evalharness.support.options import filled
 from evalharness.support.terminal import printable
@@ -15,7 +25,7 @@ from evalharness.support.terminal import printable
 OFFICIAL = {"n_samples": 100, "temperature": 1.0}
 
 
-@click.command()
+@click.command(cls=Grouped)
 @click.option(
     "--samples",
     type=click.Path(exists=True, path_type=Path),
@@ -40,7 +50,7 @@ OFFICIAL = {"n_samples": 100, "temperature": 1.0}
     show_default=True,
     help="CPU time is quicker than valgrind, but does not repeat exactly.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print only the scores, as one JSON object.")
+@report_options
 @judge_options
 @model_options
 def evalperf(
@@ -49,6 +59,7 @@ def evalperf(
     max_profile: int | None,
     meter: str,
     as_json: bool,
+    log_to: Sequence[str],
     **options: Any,
 ) -> None:
     """Score how fast right programs are, by EvalPerf's DPS, and write EvalPerf's results files.
@@ -56,17 +67,20 @@ def evalperf(
     Here --n-samples is 100 and --temperature is 1, unless you give them.
     """
     require_posix()
-    from evalharness.api.evaluation import judge_file, judge_model
+    from evalharness.api.evaluation import judge_file
+    from evalharness.api.model_evaluation import judge_model
     from evalharness.benchmarks.loading import load_benchmark
-    from evalharness.generation.run import GenerationRun, chosen_subset, codegen_settings
+    from evalharness.benchmarks.subset import chosen_subset
+    from evalharness.cli.summary import scores_object, tell
+    from evalharness.generation.run import GenerationRun, codegen_settings
+    from evalharness.generation.run_record import Prices
     from evalharness.judge.settings import JudgeSettings
     from evalharness.results.evalperf_files import write_evalperf_files
     from evalharness.results.files import results_stem
     from evalharness.results.metrics import Scoring
     from evalharness.suites.meters import meter_here
 
-    if bool(samples) == bool(options["model"]):
-        raise click.UsageError("Give either --samples or --model.")
+    check_source(samples, options, also_for_samples=OFFICIAL)
     given = {**OFFICIAL, **as_given(options)}
     count = given["n_samples"]
     limits = {"min_correct": min_correct, "max_profile": max_profile or min(2 * min_correct, count)}
@@ -88,4 +102,7 @@ def evalperf(
     config = {**{name: given[name] for name in OFFICIAL}, **limits}
     brief = write_evalperf_files(start, config, results.tasks, profiler.rows)
     click.echo(printable(f"For EvalPerf's leaderboard: {brief}"), err=True)
-    report_run(results, options, as_json)
+    prices = filled(Prices, options)
+    tell(results, prices, log_to, err=as_json)
+    if as_json:
+        click.echo(json.dumps({results.dataset: scores_object(results, prices)}, indent=2))

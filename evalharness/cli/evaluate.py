@@ -2,44 +2,38 @@
 
 import json
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from evalharness.cli.options import (
+    Grouped,
     as_given,
+    check_source,
     flags,
     judge_options,
     load_all,
     model_options,
+    report_options,
     resumable,
     several_datasets,
 )
 from evalharness.support.errors import InputError, require_posix
 from evalharness.support.options import (
-    OPTIONS,
-    GenerateOptions,
-    PriceOptions,
     ScoreOptions,
-    SubsetOptions,
     declared,
     filled,
 )
-from evalharness.support.terminal import printable, some
-
-if TYPE_CHECKING:
-    from evalharness.results.results import Results
+from evalharness.support.terminal import printable
 
 logger = logging.getLogger(__name__)
 
-HEADINGS = {"base": "{} (base tests)", "plus": "{}+ (base + extra tests)"}
-FOR_A_MODEL = {*declared(GenerateOptions)} - {*declared(SubsetOptions), *declared(PriceOptions)}
 
-
-@click.command()
+@click.command(cls=Grouped)
 @several_datasets
 @click.option(
     "--samples",
@@ -51,7 +45,7 @@ FOR_A_MODEL = {*declared(GenerateOptions)} - {*declared(SubsetOptions), *declare
     type=click.Path(dir_okay=False, path_type=Path),
     help="Where the results go. Default: NAME.eval_results.json beside the samples.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print only the scores, as one JSON object.")
+@report_options
 @flags(*declared(ScoreOptions))
 @judge_options
 @model_options
@@ -61,20 +55,21 @@ def evaluate(
     noextreme: bool,
     samples: Path | None,
     as_json: bool,
+    log_to: Sequence[str],
     **options: Any,
 ) -> None:
     """Judge a samples file, or a model's answers as they arrive, and print pass@k."""
-    from evalharness.api.evaluation import judge_file, judge_jobs
+    from evalharness.api.evaluation import judge_file
     from evalharness.benchmarks.loading import in_each_language
-    from evalharness.generation.run import GenerationRun, chosen_subset, codegen_settings
-    from evalharness.generation.run_record import Prices, usage_lines
+    from evalharness.benchmarks.subset import chosen_subset
+    from evalharness.cli.summary import scores_object, tell
+    from evalharness.generation.run_record import Prices
     from evalharness.judge.settings import JudgeSettings
     from evalharness.results.metrics import Scoring
-    from evalharness.results.results import CaveatKind
+    from evalharness.results.results import Results
 
     require_posix()
-    if bool(samples) == bool(options["model"]):
-        raise click.UsageError("Give either --samples or --model.")
+    check_source(samples, options)
     if len(dataset) > 1 and (samples or options["output_file"]):  # a script may override its own
         logger.warning("--samples and --output-file go with only one --dataset: the last is used.")
         dataset = dataset[-1:]
@@ -87,27 +82,22 @@ def evaluate(
     prices, output = filled(Prices, options), options["output_file"]
     scores, files = {}, []
 
-    def tell(results: "Results") -> None:
-        for line in (*summary_lines(results), *usage_lines(results.head.run, prices)):
-            click.echo(printable(line), err=as_json or is_several)
-        for caveat in results.caveats:
-            if caveat.kind is CaveatKind.RAW_ANSWERS:
-                logger.warning("%s", caveat.text)
-        click.echo(printable(f"Results: {results.path}"), err=True)
-        scores[results.dataset] = scores_object(results)
-        files.append(results.path)
+    with resumable(options["resume"]) if options["model"] else nullcontext():
+        runs: Iterable[Results]
+        if samples:
+            chosen = chosen_subset(options), filled(JudgeSettings, options), scorings[0]
+            runs = [judge_file(benchmarks[0], samples, *chosen, options["extract"], output)]
+        else:
+            from evalharness.api.model_evaluation import judge_jobs
+            from evalharness.generation.run import GenerationRun, codegen_settings
 
-    if samples:
-        if idle := [OPTIONS[name].flag for name in as_given(options) if name in FOR_A_MODEL]:
-            logger.warning("These are for --model, so they have no effect: %s.", ", ".join(idle))
-        chosen = chosen_subset(options), filled(JudgeSettings, options), scorings[0]
-        tell(judge_file(benchmarks[0], samples, *chosen, options["extract"], output))
-    else:
-        settings = codegen_settings(as_given(options))
-        jobs = [GenerationRun(benchmark, settings) for benchmark in benchmarks]
-        with resumable(settings.resume):
-            for results in judge_jobs(dict(zip(jobs, scorings, strict=True)), output):
-                tell(results)
+            settings = codegen_settings(as_given(options))
+            jobs = [GenerationRun(benchmark, settings) for benchmark in benchmarks]
+            runs = judge_jobs(dict(zip(jobs, scorings, strict=True)), output)
+        for results in runs:
+            tell(results, prices, log_to, err=as_json or is_several)
+            scores[results.dataset] = scores_object(results, prices)
+            files.append(results.path)
     for family, (names, lacking) in families.items():
         mean = fmean(scores[name]["pass_at_k"]["base"]["pass@1"] for name in names)
         is_partial = any(scores[name]["partial"] for name in names)
@@ -128,69 +118,3 @@ def evaluate(
         over += f" (without {', '.join(lacking)})" if lacking else ""
         kind = "partial average" if scores[family]["partial"] else "average"
         click.echo(f"{family}, the {kind} over {over}: {scores[family]['average']:.3f}")
-
-
-def summary_lines(results: "Results") -> Iterator[str]:
-    """EvalPlus's own come first and unchanged, for its scripts."""
-    from evalharness.results.metrics import pass_at_1_line
-    from evalharness.results.results import CaveatKind
-
-    head, coverage = results.head, results.head.coverage
-    for suite, scores in head.pass_at_k.items():
-        yield HEADINGS.get(suite, f"{{}} ({suite} tests)").format(head.dataset)
-        yield from (f"{name}:\t{value:.3f}" for name, value in scores.items())
-    for suite, intervals in head.intervals.items():
-        for name, (low, high) in intervals.items():  # without "pass@1", which scripts search for
-            k = name.removeprefix("pass@")
-            yield f"95% interval, {suite} tests, k={k}: {low:.3f} to {high:.3f}"
-    for name, value in head.metrics.items():
-        (low, high), count = head.metric_intervals[name], len(head.metrics_by_task[name])
-        yield f"{name}:\t{value:.4g} (95% interval {low:.4g} to {high:.4g}, over {count} tasks)"
-    if head.max_turns > 1:
-        yield f"MULTI-TURN SCORE: up to {head.max_turns} turns, so not comparable with one."
-    for turn, after in enumerate(
-        map(pass_at_1_line, head.pass_at_k_by_turn, head.intervals_by_turn), 1
-    ):
-        yield f"After turn {turn}: {after}"
-    for column, groups in head.pass_at_k_by_column.items():
-        for label, group in groups.items():
-            line = pass_at_1_line(group.pass_at_k, group.intervals)
-            yield f"By {column}, {label} ({group.tasks} tasks): {line}".replace("\n", " ")
-    yield from (c.text for c in results.caveats if c.kind is not CaveatKind.RAW_ANSWERS)
-    which = "tasks with samples" if head.all_tasks < coverage.benchmark_tasks else "tasks"
-    for suite, scores in head.pass_at_k_over_all_tasks.items():
-        for name, share in scores.items():
-            yield (
-                f"Over all {head.all_tasks} {which}, counting those as failed, {suite} tests, "
-                f"k={name.removeprefix('pass@')}: {share:.3f}"
-            )
-    if head.departures:
-        yield f"Departs from the official settings: {'; '.join(head.departures)}"
-    if failures := head.failures:
-        kinds = ", ".join(f"{count} {kind}" for kind, count in failures.items())
-        yield f"Failed: {sum(failures.values())} of {coverage.samples} samples ({kinds})"
-    if modules := head.missing_modules:
-        counts = [f"{count} {name}" for name, count in modules.items()]
-        yield f"Failed for a missing module: {sum(modules.values())} samples ({some(counts)})"
-
-
-def scores_object(results: "Results") -> dict[str, Any]:
-    """For `--json`."""
-    head = results.head
-    return {
-        "pass_at_k": head.pass_at_k,
-        "intervals": head.intervals,
-        "metrics": head.metrics,
-        "partial": head.partial,
-        "tasks": head.coverage.tasks,
-        "samples": head.coverage.samples,
-        "failures": head.failures,
-        "results": str(results.path),
-    }
-
-
-def report_run(results: "Results", options: Mapping[str, Any], as_json: bool) -> None:
-    for line in summary_lines(results):
-        click.echo(printable(line), err=as_json)
-    if as_json:
-        click.echo(json.dumps({results.dataset: scores_object(results)}, indent=2))

@@ -152,7 +152,7 @@ def _failure(result: Result) -> Iterator[str]:
     if failure := result.verdict.failure:
         yield ": ".join(filter(None, [failure.kind, failure.message]))
         for key in ("call", "expected", "actual"):
-            if value := getattr(failure, key):
+            if value := getattr(failure, f"whole_{key}", "") or getattr(failure, key):
                 yield f"  {key + ':':9} {value}"
         yield from (f"      | {line}" for line in _lines(failure.log or "") if failure.log)
     elif result.reason:

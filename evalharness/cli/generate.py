@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from evalharness.cli.options import (
+    Grouped,
     as_given,
     dataset_options,
     load_all,
@@ -21,7 +22,7 @@ from evalharness.support.terminal import printable
 LAST_TOKENS = 8
 
 
-@click.command()
+@click.command(cls=Grouped)
 @several_datasets
 @model_options
 def codegen(dataset: Sequence[str], mini: bool, noextreme: bool, **options: Any) -> None:
@@ -45,7 +46,7 @@ def codegen(dataset: Sequence[str], mini: bool, noextreme: bool, **options: Any)
             click.echo(job.path)
 
 
-@click.command()
+@click.command(cls=Grouped)
 @click.argument("task", required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print the whole request, as JSON.")
 @dataset_options

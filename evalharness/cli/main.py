@@ -12,6 +12,7 @@ from evalharness.cli.compare import compare
 from evalharness.cli.doctor import doctor
 from evalharness.cli.evalperf import evalperf
 from evalharness.cli.evaluate import evaluate
+from evalharness.cli.export import export
 from evalharness.cli.generate import codegen, prompt
 from evalharness.cli.leaderboard import leaderboard, report
 from evalharness.cli.repositories import mine, prepare
@@ -58,6 +59,7 @@ for command in (
     evalperf,
     show,
     compare,
+    export,
     leaderboard,
     report,
     sanitize,

@@ -4,7 +4,7 @@ import json
 import logging
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 from math import inf
@@ -15,13 +15,18 @@ import click
 from annotated_types import Interval
 from click.core import ParameterSource
 
-from evalharness.support.errors import InputError
+from evalharness.support.errors import InputError, require_extra
 from evalharness.support.options import (
     OPTIONS,
     UNBOUNDED,
+    BackendOptions,
     GenerateOptions,
+    JobOptions,
     JudgeOptions,
     Option,
+    PriceOptions,
+    PromptOptions,
+    ScoreOptions,
     SubsetOptions,
     VariantOptions,
     declared,
@@ -35,6 +40,17 @@ logger = logging.getLogger(__name__)
 POSITIVE = click.IntRange(min=1)
 PYTHON_WORDS = {"true": True, "false": False, "none": None}
 HELP = "A name from `evalharness benchmarks`, or the path of a card or of a folder of tasks."
+HELP_GROUPS: Mapping[str, Sequence[str]] = {
+    "Main options": ["dataset", "model", "samples", "backend", "base_url", "n_samples", "limit"],
+    "Which tasks": [*declared(SubsetOptions), *declared(VariantOptions)],
+    "Cost": [*declared(PriceOptions), "max_cost"],
+    "The run": [*declared(JobOptions)],
+    "The model and its sampling": [*declared(BackendOptions)],
+    "Prompts": [*declared(PromptOptions)],
+    "Judging": [*declared(JudgeOptions)],
+    "Scores": [*declared(ScoreOptions), "output_file", "as_json", "log_to"],
+    "Other options": [],
+}
 MODEL = click.option(
     "--model", metavar="NAME", help="A checkpoint's folder, or a hub or served name."
 )
@@ -161,7 +177,7 @@ def load_all(
 ) -> list["Benchmark"]:
     """As far as the tasks that `options` choose need them."""
     from evalharness.benchmarks.loading import in_each_language, load_benchmark, wanting
-    from evalharness.generation.run import chosen_subset
+    from evalharness.benchmarks.subset import chosen_subset
 
     families = {name: in_each_language(name) for name in datasets}
     for name, (_, lacking) in families.items():
@@ -222,3 +238,49 @@ def resumable(keeps_answers: bool = True) -> Iterator[None]:
         command = "the same command" + ("" if keeps_answers else ", without --no-resume,")
         click.echo(f"\nThe work so far is saved, and {command} resumes it.", err=True)
         raise
+
+
+def _installed(ctx: click.Context, param: click.Parameter, names: Sequence[str]) -> Sequence[str]:
+    for name in names:  # now, and not after hours of generation
+        require_extra(name, name)
+    return names
+
+
+report_options = adding(
+    [
+        click.option(
+            "--json", "as_json", is_flag=True, help="Print the summary as one JSON object."
+        ),
+        click.option(
+            "--log-to",
+            type=click.Choice(["wandb", "mlflow"], case_sensitive=False),
+            multiple=True,
+            callback=_installed,
+            help="Send the settings, scores and samples to this tracker.",
+        ),
+    ]
+)
+
+
+def check_source(
+    samples: Path | None, options: Mapping[str, Any], also_for_samples: Collection[str] = ()
+) -> None:
+    """Names the flags that are for the other of `--samples` and `--model`."""
+    if bool(samples) == bool(options["model"]):
+        raise click.UsageError("Give either --samples or --model.")
+    shared = {*declared(SubsetOptions), *declared(PriceOptions), *also_for_samples}
+    others = declared(GenerateOptions).keys() - shared if samples else {"extract"}
+    if idle := [OPTIONS[name].flag for name in as_given(options) if name in others]:
+        other = "--model" if samples else "--samples"
+        logger.warning("These are for %s, so they have no effect: %s.", other, ", ".join(idle))
+
+
+class Grouped(click.Command):
+    """Its help leads with the few options that most runs need."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        left = {p.name: row for p in self.get_params(ctx) if (row := p.get_help_record(ctx))}
+        for title, names in HELP_GROUPS.items():
+            if rows := [left.pop(name) for name in names or [*left] if name in left]:
+                with formatter.section(title):
+                    formatter.write_dl(rows, col_max=24)

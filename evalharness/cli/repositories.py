@@ -88,8 +88,8 @@ def prepare(dataset: str, mini: bool, noextreme: bool, **options: Any) -> None:
     """
     require_posix()
     from evalharness.benchmarks.loading import load_benchmark
+    from evalharness.benchmarks.subset import chosen_subset
     from evalharness.generation.aider_chat import package_folder
-    from evalharness.generation.run import chosen_subset
     from evalharness.judge.settings import provide
     from evalharness.languages.python.environments import shared_environment
     from evalharness.suites.checkouts import disk_bytes, install_all

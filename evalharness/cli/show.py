@@ -10,8 +10,20 @@ from evalharness.core.failure_kinds import ENDING_KINDS, FAILURE_KINDS
 from evalharness.support.errors import InputError
 from evalharness.support.terminal import one_line
 
-RESULTS = click.Path(exists=True, dir_okay=False, path_type=Path)
+RESULTS = click.Path(exists=True, path_type=Path)
 KINDS = (*FAILURE_KINDS, *ENDING_KINDS)
+
+
+def only_results(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
+    """A folder stands for the one results file in it."""
+    if not (path and path.is_dir()):
+        return path
+    from evalharness.results.files import find_results
+
+    if len(found := find_results([path])) > 1:
+        listed = "".join(f"\n  {file}" for file in found[:20])
+        raise InputError(f"{path} holds {len(found)} results files. Choose one:{listed}")
+    return found[0]
 
 
 def _kinds(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> list[str]:
@@ -21,7 +33,7 @@ def _kinds(ctx: click.Context, param: click.Parameter, values: Sequence[str]) ->
 
 
 @click.command()
-@click.argument("results", type=RESULTS)
+@click.argument("results", type=RESULTS, callback=only_results)
 @click.argument("task", required=False)
 @click.option(
     "--kind",
@@ -38,6 +50,7 @@ def _kinds(ctx: click.Context, param: click.Parameter, values: Sequence[str]) ->
     "--diff",
     "other",
     type=RESULTS,
+    callback=only_results,
     metavar="OTHER",
     help="With TASK: how its programs differ in the results file OTHER.",
 )

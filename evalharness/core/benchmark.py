@@ -101,6 +101,8 @@ class Benchmark:
     """The installed metrics that it is scored with, beside pass@k."""
     columns: tuple[str, ...] = ()
     """Of its tasks' metadata. Each of their values gets a score of its own too."""
+    forbids_training: bool = False
+    """Whether its licence does, so that `export` refuses it."""
     python: Recipe | None = None
     """Its official environment, which programs run in once `evalharness prepare` has built it."""
 

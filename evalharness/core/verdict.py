@@ -29,6 +29,9 @@ class Failure:
     line: int | None = None
     log: str | None = field(default=None, compare=False)
     """The end of what its tests printed."""
+    whole_actual: str = field(default="", compare=False)
+    whole_expected: str = field(default="", compare=False)
+    """Where `actual` and `expected` leave something out."""
 
     @classmethod
     def of(cls, stop: Stopped, remark: str = "") -> "Failure":

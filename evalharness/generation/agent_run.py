@@ -12,11 +12,10 @@ from itertools import islice
 from multiprocessing.pool import ThreadPool
 from typing import Any
 
-from tqdm import tqdm
-
 from evalharness.core.sample import Sample
 from evalharness.generation.answer import LENGTH, STOP
 from evalharness.generation.answer_files import Key, Row, RowFile, open_answers, raw_path
+from evalharness.generation.budget import CapReached, longest_answer
 from evalharness.generation.mini_swe_agent import agent_name, make_agent, make_model
 from evalharness.generation.remote import RemoteDecoder
 from evalharness.generation.request import EVALPLUS
@@ -64,6 +63,8 @@ class AgentRun:
         self._sampling = {
             name: value for name, value in values.items() if name not in settings.unset
         }
+        if settings.budget and not settings.max_new_tokens:
+            raise InputError("With an agent, --max-cost needs --max-new-tokens to bound a reply.")
         if settings.max_new_tokens:
             self._sampling["max_tokens"] = settings.max_new_tokens
         if "temperature" in settings.unset:  # the agent leaves it to the server
@@ -103,12 +104,13 @@ class AgentRun:
                 logger.info(
                     "Reusing %d of %d samples from %s", len(stored), len(job.keys), job.path
                 )
+            job.progress.count(raw.rows[key] for key in stored)
+            if budget := job.settings.budget:
+                budget.add_stored(raw.rows[key] for key in stored)
             try:
                 yield from (Sample.from_row(_program(raw.rows[key])) for key in stored)
                 with closing(self._new_rows(missing)) as rows:
-                    for row in tqdm(
-                        rows, "Working", len(job.keys), initial=len(stored), unit="task"
-                    ):
+                    for row in job.progress.shown(rows):
                         if "transcript" in row:  # or the task has no workspace
                             self._store(raw, row)
                         yield Sample.from_row(_program(row))
@@ -165,7 +167,9 @@ class AgentRun:
         def ask(keys: Sequence[Key], again: bool) -> dict[Key, list[str]]:
             return {key: self._reply_to(first[key][:2]) for key in keys}
 
-        if have_changed(before, ask, is_finished=rows.keys() >= {*self._job.keys}):
+        is_finished = rows.keys() >= {*self._job.keys}
+        is_paid = self._job.settings.prices.are_given and not is_finished
+        if not is_paid and have_changed(before, ask, is_finished):
             return "the server now answers differently, so its model has changed"
         return None
 
@@ -232,12 +236,21 @@ class AgentRun:
             "solution": ending.get("submission") or "",
             "exit_status": ending.get("exit_status"),
             "commands": agent.env.commands,
-            **_usage(agent.messages),
+            **_usage([*map(_response, agent.messages)]),
             "transcript": list(_transcript(agent.messages[:-1])),
         }
 
     def _model(self) -> Any:
-        return make_model(self._model_name, self._arguments, self._job.settings.prices)
+        settings = self._job.settings
+        model = make_model(self._model_name, self._arguments, settings.prices)
+        if budget := settings.budget:
+            limit = longest_answer(settings.max_new_tokens or 0, settings.model.extra_inputs)
+            send = model._query  # one request, below its retries
+            model._query = lambda messages, **more: budget.spend(
+                messages, limit, lambda: send(messages, **more), _counts_in
+            )
+            model.abort_exceptions.append(CapReached)
+        return model
 
     def _failure(self, error: Exception) -> HarnessError:
         said = str(error).replace(self._key, "[secret]") if self._key else str(error)
@@ -280,8 +293,13 @@ def _transcript(messages: Sequence[Row]) -> Iterator[Row]:
         yield _message(message)
 
 
-def _usage(messages: Sequence[Row]) -> dict[str, int]:
-    usages = [usage for message in messages if (usage := _response(message).get("usage"))]
+def _counts_in(response: Any) -> dict[str, int]:
+    counts = _usage([response.model_dump()])
+    return counts if counts["prompt_tokens"] else {}  # LiteLLM gives zeros for missing counts
+
+
+def _usage(responses: Sequence[Mapping[str, Any]]) -> dict[str, int]:
+    usages = [usage for response in responses if (usage := response.get("usage"))]
 
     def total(name: str, part: str = "") -> int:
         return sum(((usage.get(part) or {}) if part else usage).get(name) or 0 for usage in usages)

@@ -3,10 +3,17 @@
 from dataclasses import asdict, replace
 
 from evalharness.answers.reasoning import opens_reasoning, split_reasoning
+from evalharness.core.task import Task
 from evalharness.generation.answer import LENGTH, STOP, Answer
 from evalharness.generation.answer_files import Row
 from evalharness.generation.model_kind import Kind
-from evalharness.generation.request import REASONING, Mode, Request
+from evalharness.generation.request import (
+    REASONING,
+    Message,
+    Mode,
+    Request,
+    with_system_in_question,
+)
 from evalharness.generation.run import GenerationRun
 from evalharness.generation.run_record import OPTIONAL_COUNTS
 
@@ -20,7 +27,21 @@ def answer_row(job: GenerationRun, request: Request, answer: Answer) -> Row:
         text, is_ended = task.answer_format.direct_reply(text, task)
         if is_ended:
             row["finish_reason"] = STOP
-    return {**row, "solution": text}
+    return {**row, "solution": text, "prompt": _as_chat(job, request, task)}
+
+
+def _as_chat(job: GenerationRun, request: Request, task: Task) -> list[Message]:
+    """What was sent. It ends with the model's own turn, if that was begun for it."""
+    prompter = job.prompter
+    if prompter.mode is Mode.DIRECT:
+        return [{"role": "user", "content": request.text}]
+    messages = request.messages or prompter.messages(task)
+    if "system" in job.plan.dropped:
+        messages = with_system_in_question(messages)
+    if not prompter.begins_answer(task, job.tools):
+        return [*messages]
+    opening = prompter.whole_answer("").removesuffix("\n```\n")
+    return [*messages, {"role": "assistant", "content": opening}]
 
 
 def with_reasoning_apart(job: GenerationRun, request: Request, answer: Answer) -> Answer:

@@ -5,8 +5,6 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from itertools import chain, islice
 
-from tqdm import tqdm
-
 from evalharness.answers.extraction import extract_sample
 from evalharness.core.failure_kinds import FILTERED, REFUSED
 from evalharness.core.sample import Sample
@@ -121,10 +119,13 @@ def generate_only(job: GenerationRun, engines: Engines | None = None) -> Sequenc
                 open_judge(job.benchmark, job.settings.judging, job.task_ids)
             )
             feedback = Feedback(judge)
-        samples = SpooledList(generate_samples(job, feedback, engines))
+        with job.progress:
+            samples = SpooledList(generate_samples(job, feedback, engines))
     record, prices = read_record(job.path), job.settings.prices
     for line in usage_lines(with_tokens_of(job.keys, record, job.path), prices):
         logger.info("%s", line)
+    if cut_off := sum(sample.is_cut_off for sample in samples):
+        logger.warning("The token limit cut off %d of %d answers.", cut_off, len(samples))
     for remark in LostAnswers.among(samples, job.benchmark).remarks(record):
         logger.warning("%s", remark)
     return samples
@@ -151,6 +152,8 @@ def generate_samples(
         trial = Trial(job, engines)
         outdated = settle(job, trial)
         logger.info("%s", job.plan)
+        if idle := job.idle_flags:
+            logger.warning("At temperature 0, these have no effect: %s.", ", ".join(idle))
         with open_answers(job.path) as (raw, extracted):
             yield from _fill_files(job, raw, extracted, outdated, feedback, engines, trial)
             if job.settings.also_folder:
@@ -187,6 +190,10 @@ def _fill_files(
             extracted.rows[key] = _extract(job, row)
     for file in (extracted, raw, progress):
         file.tidy(tasks)
+    job.progress.count(raw.rows[key] for key in stored)
+    if budget := job.settings.budget:
+        budget.add_stored(raw.rows[key] for key in stored)
+        budget.add_stored(progress.rows[key] for key in missing if key in progress.rows)
     if stored:
         logger.info("Reusing %d of %d samples from %s", len(stored), len(job.keys), job.path)
     yield from (Sample.from_row(extracted.rows[key]) for key in stored)
@@ -253,8 +260,6 @@ def _warn_of_prompts(job: GenerationRun, requests: Sequence[Request]) -> None:
 
 def _warn_of_oddities(job: GenerationRun, rows: Mapping[Key, Row]) -> None:
     keys = job.keys
-    if cut_off := sum(rows[key].get("finish_reason") == LENGTH for key in keys):
-        logger.warning("The token limit cut off %d of %d answers.", cut_off, len(keys))
     distinct = {(key[0], digest(Sample.from_row(rows[key]).solution)) for key in keys}
     if len(distinct) == len(job.task_ids) < len(keys):
         logger.warning("Every task's samples are all the same. Does the back end really sample?")
@@ -263,14 +268,11 @@ def _warn_of_oddities(job: GenerationRun, rows: Mapping[Key, Row]) -> None:
 def _store(
     job: GenerationRun, rows: Iterable[Row], raw: RowFile, extracted: RowFile
 ) -> Iterator[Sample]:
-    mode, done = job.prompter.mode, sum(key in raw.rows for key in job.keys)
-    with tqdm(desc="Generating", unit="sample", total=len(job.keys), initial=done) as progress:
-        for row in rows:
-            raw.append({**row, "mode": mode.value})
-            program = _extract(job, row)
-            extracted.append(program)
-            progress.update()
-            yield Sample.from_row(program)
+    for row in job.progress.shown(rows):
+        raw.append({**row, "mode": job.prompter.mode.value})
+        program = _extract(job, row)
+        extracted.append(program)
+        yield Sample.from_row(program)
 
 
 def _extract(job: GenerationRun, raw: Row) -> Row:

@@ -7,6 +7,7 @@ from typing import Any
 
 from evalharness.benchmarks.subset import Subset
 from evalharness.generation.answer import ModelSettings
+from evalharness.generation.budget import Budget
 from evalharness.generation.decoder import Decoder
 from evalharness.generation.model_kind import (
     REASONING_SAMPLING,
@@ -50,6 +51,8 @@ class CodegenSettings:
     run_python: bool = OPTIONS["run_python"].default
     agent: str | None = None
     prices: Prices = field(default_factory=Prices)
+    budget: Budget | None = None
+    """Shared by the jobs of one command."""
     judging: JudgeSettings = field(default_factory=JudgeSettings)
     has_own_turns: bool = False
     """Whether the user has given `max_turns`, so that the benchmark's default does not apply."""

@@ -10,12 +10,14 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import count
 from multiprocessing.pool import ThreadPool
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from evalharness.generation.answer import LENGTH, Answer, ModelSettings
+from evalharness.generation.budget import Budget, CapReached, longest_answer
 from evalharness.generation.decoder import Decoder
 from evalharness.generation.request import Request, Sampling, with_system_in_question
 from evalharness.generation.server_replies import (
@@ -69,6 +71,7 @@ class RemoteDecoder(Decoder):
         self._secrets = [*filter(None, [*keys.values(), urlsplit(self.base_url or "").password])]
         self.lacking: frozenset[str] = frozenset()
         """The sampling values that this server turns out not to take."""
+        self.budget: Budget | None = None
         self._takes_stops = self._takes_system = True
         self._context: int | None = None
         """The most tokens that the server has room for, once it has refused more."""
@@ -122,15 +125,19 @@ class RemoteDecoder(Decoder):
         ended, opened = threading.Event(), threading.Event()
         first_round, self.first_round = self.first_round or 0, None
 
-        def ask(numbered: tuple[int, Request]) -> Answer | ServerError:
+        def ask(numbered: tuple[int, Request]) -> Answer | ServerError | CapReached:
             if first_round and numbered[0] >= first_round:
                 opened.wait()
             if ended.is_set():
                 return ServerError(None, "the run has ended")
-            return self._persist(numbered[1], ended)
+            try:
+                return self._persist(numbered[1], ended)
+            except CapReached as stop:  # which must not lose the answers that are paid for
+                return stop
 
         failures: list[ServerError] = []
         in_a_row = answered = 0
+        capped = None
         # Unlike concurrent.futures, this pool does not wait for calls in flight after an error.
         with ThreadPool(min(self.settings.batch_size or self.concurrency, len(requests))) as pool:
             try:
@@ -140,6 +147,9 @@ class RemoteDecoder(Decoder):
                         yield outcome
                         if outcome.text.strip() and outcome.finish_reason != LENGTH:
                             opened.set()
+                    elif isinstance(outcome, CapReached):
+                        capped = outcome
+                        opened.set()
                     else:
                         failures.append(outcome)
                         in_a_row += 1
@@ -150,6 +160,8 @@ class RemoteDecoder(Decoder):
             finally:
                 ended.set()
                 opened.set()
+        if capped:
+            raise capped
         if failures:
             raise self._final_error(
                 failures[-1], len(requests) - answered if self._has_answered else 0
@@ -203,7 +215,7 @@ class RemoteDecoder(Decoder):
             if sent.stops:
                 optional.add("stop")
             try:
-                return self._answer_in_time(sent)
+                return self._answer_within_budget(sent)
             except ServerError as error:
                 if self._learns_from(error, sent):
                     continue
@@ -255,6 +267,14 @@ class RemoteDecoder(Decoder):
             self.lacking |= {name}
         effect = "answers are not greedy" if name == "temperature" else "its own default may apply"
         self.warn_once(f"The server refuses {name}, so {effect}.")
+
+    def _answer_within_budget(self, request: Request) -> Answer:
+        if not self.budget:
+            return self._answer_in_time(request)
+        extra = self.settings.extra_inputs
+        prompt = request.text, request.suffix, request.messages, request.tools, extra
+        limit = longest_answer(request.max_new_tokens, extra)
+        return self.budget.spend(prompt, limit, partial(self._answer_in_time, request), _counts)
 
     def _answer_in_time(self, request: Request) -> Answer:
         """A client's own timeout is for each read, so a reply that drips would never reach it."""
@@ -340,3 +360,7 @@ def _without_secrets(url: str | None) -> str | None:
         return None
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+
+
+def _counts(answer: Answer) -> dict[str, Any]:
+    return vars(answer)

@@ -136,7 +136,9 @@ def _objection(
         del differences["max_new_tokens"]
     if differences:
         return f"it has other settings ({'; '.join(differences.values())})"
-    if job.is_served and _has_other_weights(job, stored, limit_may_rise, trial):
+    # A paid run that was stopped goes on without paying twice for any answer.
+    is_paid = job.settings.prices.are_given and not stored.rows.keys() >= set(job.keys)
+    if job.is_served and not is_paid and _has_other_weights(job, stored, limit_may_rise, trial):
         return "the server now answers differently, so its model has changed"
     return None
 

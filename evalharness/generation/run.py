@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import platform
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from copy import copy
@@ -14,15 +13,17 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from evalharness.benchmarks.subset import Subset
+from evalharness.benchmarks.subset import chosen_subset
 from evalharness.core.benchmark import Benchmark
 from evalharness.generation import aider_chat
 from evalharness.generation.answer import ModelSettings
 from evalharness.generation.answer_files import Key, samples_path
+from evalharness.generation.budget import Budget
 from evalharness.generation.checkpoints import identify_tokenizer
 from evalharness.generation.decoder import Decoder, Engine, FunctionDecoder
 from evalharness.generation.model_kind import Finding, Kind
 from evalharness.generation.plan import CodegenSettings, Plan, find_kind, make_plan
+from evalharness.generation.progress import Progress
 from evalharness.generation.prompts import Prompter, build_requests
 from evalharness.generation.remote import RemoteDecoder
 from evalharness.generation.replicas import engine_for
@@ -42,7 +43,14 @@ from evalharness.generation.tokenizer import TEMPLATE_DATE
 from evalharness.judge.settings import JudgeSettings
 from evalharness.support import plugins
 from evalharness.support.errors import InputError
-from evalharness.support.options import BackendOptions, Changes, declared, filled, option_values
+from evalharness.support.options import (
+    OPTIONS,
+    BackendOptions,
+    Changes,
+    declared,
+    filled,
+    option_values,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -83,6 +91,7 @@ class GenerationRun:
         self.settings = settings
         self.task_ids = settings.subset.of(benchmark)
         self.keys = [(t, index) for t in self.task_ids for index in range(settings.n_samples)]
+        self.progress = Progress(len(self.keys), settings.prices)
         self.tools = [RUN_PYTHON] if settings.run_python else []
         self.is_multi_turn = settings.model.max_turns > 1
         self.number = 1
@@ -121,6 +130,13 @@ class GenerationRun:
 
     def check_plan(self) -> None:
         self._check_samples_differ(self.plan.sampling, self.plan.dropped)
+
+    @property
+    def idle_flags(self) -> list[str]:
+        """Those given that change nothing under its plan."""
+        is_greedy = not (self.plan.sampling.temperature or "temperature" in self.plan.dropped)
+        given = {"top_p", "top_k", "min_p"} - self.settings.unset if is_greedy else ()
+        return sorted(OPTIONS[name].flag for name in given)
 
     def _check_samples_differ(self, sampling: Sampling, dropped: Collection[str]) -> None:
         if (
@@ -309,6 +325,8 @@ def _digest(text: str) -> str:
 
 
 def _check_settings(settings: CodegenSettings, decoder: type[Decoder]) -> None:
+    if settings.budget and not issubclass(decoder, RemoteDecoder):
+        raise InputError(f"--max-cost is for served models, and {settings.backend} runs one here.")
     if settings.run_python and settings.model.max_turns == 1:
         raise InputError("--run-python needs --max-turns 2 or more, to answer after a call.")
     takes_text = decoder.takes == "text" or (decoder.takes == "either" and settings.model.tokenizer)
@@ -354,6 +372,8 @@ class Engines:
         model = job.settings.model
         now = replace(decoder.settings, adapter=model.adapter, max_turns=model.max_turns)
         decoder.settings = engine.settings = now
+        if isinstance(decoder, RemoteDecoder):
+            decoder.budget = job.settings.budget
         return decoder, engine
 
     def close(self) -> None:
@@ -381,14 +401,6 @@ def _engine_key(job: GenerationRun) -> object:
     return job.decoder_class, may_drop, replace(model, adapter=adapter, max_turns=1)
 
 
-def chosen_subset(options: Mapping[str, Any]) -> Subset:
-    named = options.get("tasks") or ()
-    tasks = re.findall(r"""[^\s,\[\]"']+""", ",".join(map(str, named)))
-    if named and not tasks:
-        raise InputError("--tasks names no task.")
-    return filled(Subset, options, tasks=tasks)
-
-
 def codegen_settings(options: Mapping[str, Any]) -> CodegenSettings:
     if not options.get("model"):
         raise InputError("Missing option '--model'.")
@@ -396,12 +408,16 @@ def codegen_settings(options: Mapping[str, Any]) -> CodegenSettings:
         logger.warning("--greedy overrides --n-samples and --temperature: one sample, at 0.")
         options = {**options, "n_samples": 1, "temperature": 0.0}
     unset = {name for name in (*vars(Sampling()), "seed", "dtype") if options.get(name) is None}
+    prices, cap = filled(Prices, options), options.get("max_cost")
+    if cap and not prices.are_given:
+        raise InputError("--max-cost needs --input-price and --output-price.")
     settings = filled(
         CodegenSettings,
         options,
         unset=frozenset(unset - {"temperature"} if options.get("greedy") else unset),
         has_own_turns=options.get("max_turns") is not None,
-        prices=filled(Prices, options),
+        prices=prices,
+        budget=Budget(cap, prices) if cap else None,
         judging=filled(JudgeSettings, options),
         model=_model_settings(options),
         sampling=filled(Sampling, options),

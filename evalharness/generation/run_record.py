@@ -144,6 +144,14 @@ class Prices:
         output = completion * (self.output_price or 0)
         return ((prompt - cached) * full + cached * reduced + output) / 1e6
 
+    def of_answer(self, counts: Mapping[str, Any]) -> float:
+        names = "prompt_tokens", "cached_tokens", "completion_tokens"
+        return self.cost(*(counts.get(name) or 0 for name in names))
+
+
+def amount(cost: float) -> str:
+    return f"{cost:,.2f}" if cost >= 1 else f"{cost:.4f}"
+
 
 def token_counts(answers: Iterable[Mapping[str, Any]]) -> dict[str, int]:
     """As a run record holds them."""
@@ -174,6 +182,5 @@ def usage_lines(record: Mapping[str, Any] | None, prices: Prices) -> Iterator[st
         + f". {uncounted} answers came without counts" * bool(uncounted)
     )
     if prices.are_given:
-        cost = prices.cost(prompt, cached, completion)
-        figure = f"{cost:,.2f}" if cost >= 1 else f"{cost:.4f}"
-        yield f"Cost at the given prices: {'at least ' * bool(uncounted)}{figure}"
+        cost = "at least " * bool(uncounted) + amount(prices.of_answer(counts))
+        yield f"Cost, in the prices' currency: {cost}"

@@ -225,6 +225,8 @@ def _from_item(row: Any, place: str) -> Iterator[Entry]:
     keys = row.keys() if isinstance(row, dict) and "task_id" not in row else set()
     if isinstance(row, dict) and row.keys() & PATCH_KEYS and row.keys().isdisjoint(OWN_KEYS[1:]):
         yield _from_patch(row, place)
+    elif keys >= {"doc", "filtered_resps"}:
+        yield from _from_lm_eval(row, place)
     elif "question_id" in keys:
         yield from _from_livecodebench(row, place)
     elif "name" in keys and keys & {"completions", "results"}:
@@ -237,6 +239,17 @@ def _from_item(row: Any, place: str) -> Iterator[Entry]:
         yield from _from_generations(row, place)
     else:
         yield _from_row(row, place)
+
+
+def _from_lm_eval(row: Mapping[str, Any], place: str) -> Iterator[Entry]:
+    """Its filters have made whole programs of the replies, in lists of a depth that varies."""
+    task = row["doc"].get("task_id") if isinstance(row["doc"], dict) else None
+    _check_nesting({"programs": row["filtered_resps"]}, place)
+    programs = [row["filtered_resps"]]
+    while any(isinstance(item, list) for item in programs):
+        programs = [p for item in programs for p in (item if isinstance(item, list) else [item])]
+    for program in programs:
+        yield _from_row({"task_id": task, "solution": program}, place)
 
 
 def _from_generations(row: Mapping[str, Any], place: str) -> Iterator[Entry]:

@@ -145,7 +145,7 @@ class Conversations:
             return
         asked = {(request.task_id, request.index): request for request in requests}
         with closing(answer_all(self._engine, requests)) as answers:
-            for answer in tqdm(answers, "This turn", len(requests), leave=False, unit="answer"):
+            for answer in tqdm(answers, "This turn", len(requests), leave=False, disable=None):
                 key = answer.task_id, answer.index
                 answer = with_reasoning_apart(self._job, asked[key], answer)
                 answer = with_calls(answer, self._parser) if self._job.tools else answer

@@ -74,7 +74,6 @@ def open_judge(
             stack.callback(pool.close)
         check_languages(pool, {task.language for task in tasks}, limits)
         provide(tasks)
-        logger.info("Sandbox level: %s. Workers: %d.", config.guards.level, pool.size)
         suites = benchmark.suites[:1] if settings.base_only else None
         rules = JudgeConfig(limits, suites, settings.test_details, bool(settings.python))
         yield Judge(pool, rules, Cache(pool.config), not settings.no_cache)

@@ -17,7 +17,7 @@ from xml.etree import ElementTree
 
 import tomli
 
-from evalharness.languages.python.environments import run
+from evalharness.support.children import run_tool
 from evalharness.support.digests import digest
 from evalharness.support.errors import InputError
 from evalharness.support.files import built_once, cache_folder
@@ -69,7 +69,7 @@ def node_modules(trees: Iterable[Tree], npm: str) -> Fetched:
 
     def fetch(folder: Path) -> None:
         (folder / "package.json").write_text(json.dumps({"dependencies": wanted}))
-        run(
+        run_tool(
             "npm install",
             npm,
             "install",
@@ -99,7 +99,7 @@ def crates(trees: Iterable[Tree], cargo: Path) -> Fetched:
         )
         (folder / "lib.rs").touch()
         settings = {"CARGO_NET_RETRY": "1", "RUSTC": str(cargo.with_name("rustc"))}
-        run(
+        run_tool(
             "cargo vendor",
             cargo,
             "vendor",
@@ -163,7 +163,7 @@ def jars(wanted: Sequence[tuple[str, ...]]) -> Fetched:
         (folder / "pom.xml").write_text(POM.format(boms, rest))
         if not shutil.which("mvn"):
             raise InputError("Maven is not installed: apt install maven")
-        run(
+        run_tool(
             "mvn",
             "mvn",
             "--batch-mode",

@@ -10,10 +10,12 @@ from contextlib import closing, suppress
 from functools import cache
 from typing import Any
 
-from evalharness.api.evaluation import judge_file, judge_model
+from evalharness.api.evaluation import judge_file
+from evalharness.api.model_evaluation import judge_model
 from evalharness.benchmarks.loading import load_benchmark
+from evalharness.benchmarks.subset import chosen_subset
 from evalharness.core.benchmark import Benchmark
-from evalharness.generation.run import Engines, GenerationRun, chosen_subset, codegen_settings
+from evalharness.generation.run import Engines, GenerationRun, codegen_settings
 from evalharness.generation.run_record import usage_lines
 from evalharness.judge.settings import JudgeSettings
 from evalharness.leaderboard.runs import Group, Run

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from evalharness.benchmarks.loading import is_named, load_benchmark
+from evalharness.benchmarks.subset import chosen_subset
 from evalharness.generation.checkpoints import fingerprint
 from evalharness.generation.run import (
     GenerationRun,
-    chosen_subset,
     codegen_settings,
 )
 from evalharness.judge.settings import software_for

@@ -114,7 +114,8 @@ def read_boards(
 
 
 def _standing(run: Results, details: Details) -> Standing:
-    head = run.head
+    head, strictest = run.head, run.suites[-1]
+    by_turn = zip(head.pass_at_k_by_turn[:-1], head.intervals_by_turn, strict=False)
     return Standing(
         head.dataset,
         head.hash,
@@ -133,6 +134,10 @@ def _standing(run: Results, details: Details) -> Standing:
             name: (fmean(values), mean_interval(values))
             for name, by_task in head.metrics_by_task.items()
             if (values := [value for task, value in by_task.items() if task in run.tasks])
+        }
+        | {
+            f"after turn {turn}": (rates[strictest]["pass@1"], intervals[strictest]["pass@1"])
+            for turn, (rates, intervals) in enumerate(by_turn, 1)
         },
         list(_unusual_settings(run)),
         details,

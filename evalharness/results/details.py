@@ -160,7 +160,8 @@ def _sample(result: Result, answer: Entry | None, reference: str) -> dict[str, A
     inputs = result.failed_input if "..." in str(failure.get("call", "...")) else None
     files, transcript, suite = keys.get("files"), extra.get("transcript"), verdict.failed_suite
     texts = {
-        **{key: failure.get(key) for key in ("kind", "message", "call", "actual", "expected")},
+        **{key: failure.get(key) for key in ("kind", "message", "call")},
+        **{key: failure.get(f"whole_{key}", failure.get(key)) for key in ("actual", "expected")},
         "program": result.program,
         "log": failure.get("log"),
         "answer": answer and answer.code,

@@ -3,12 +3,15 @@
 import csv
 import io
 import json
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from evalharness.generation.request import Mode
 from evalharness.results.boards import Board, Place
+
+logger = logging.getLogger(__name__)
 
 LATEX = {
     **{char: rf"\{char}" for char in "#$%&_{}"},
@@ -32,8 +35,8 @@ SCORES_NOTE = (
     "and + means that it must pass the extra tests too."
 )
 RANKS_NOTE = (
-    "A range holds the ranks that paired tests leave open, allowing for the number of pairs "
-    "tested. Two models whose ranges overlap may still differ when they are compared alone."
+    "A model is tied for the ranks that paired tests leave open, allowing for the number of "
+    "pairs tested. Two tied models may still differ when they are compared alone."
 )
 OPEN_DATA = {"none": "NONE", "partial": "Partial", "full": "Full"}
 
@@ -149,4 +152,6 @@ def as_evalplus_json(boards: Sequence[Board], expected_keys: Iterable[str]) -> s
             models.setdefault(entry.name, blank)["pass@1"].update(
                 {board.title(suite): float(percent(s.value)) for suite, s in run.suites.items()}
             )
+    if not models:
+        logger.warning("results.json is empty: EvalPlus's format holds only whole, ranked runs.")
     return json.dumps(models, indent=2) + "\n"

@@ -68,7 +68,9 @@ class Difference:
             if self.variance:
                 half = max(half, float(stdtrit(self.tasks - 1, 1 - ALPHA / 2)) * self._error)
         bound = 1.0 if self.is_of_shares else inf
-        return max(-bound, centre - half), min(bound, centre + half)
+        low, high = max(-bound, centre - half), min(bound, centre + half)
+        # The exact test is the more careful, and the two must not give two verdicts.
+        return (low, high) if self.p_value < ALPHA else (min(low, 0), max(high, 0))
 
     @property
     def is_clear(self) -> bool:

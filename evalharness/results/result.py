@@ -126,6 +126,7 @@ class Head(Conditions):
     """How many samples failed to import each."""
     references: Mapping[str, str] = field(default_factory=dict)
     """By task, the program that costs were measured against."""
+    forbids_training: bool | None = None
     problems: Mapping[str, str] | None = None
 
 

@@ -126,6 +126,7 @@ class Results:
                 if benchmark.official and share < 1
             },
             all_tasks=whole,
+            forbids_training=benchmark.forbids_training,
             departures=[
                 *departures(benchmark, head.generation, head.coverage.samples_per_task, limits)
             ],
@@ -290,9 +291,12 @@ class Results:
 
 def _caveats(head: Head) -> Iterator[Caveat]:
     coverage, doubt, note = head.coverage, CaveatKind.DOUBT, CaveatKind.NOTE
+    cut_off, is_told = f"{coverage.cut_off} cut off by the token limit", False
     for remark in head.remarks:
         label = remark.partition(":")[0].lower()
-        yield Caveat(doubt, remark, "" if label == CUT_OFF and coverage.cut_off else label)
+        if label == CUT_OFF and coverage.cut_off:
+            label, is_told = cut_off, True
+        yield Caveat(doubt, remark, label)
     if head.partial:
         missing = [some(coverage.missing_tasks)] if coverage.missing_tasks else []
         if absent := coverage.benchmark_tasks - coverage.tasks - len(coverage.missing_tasks):
@@ -307,7 +311,8 @@ def _caveats(head: Head) -> Iterator[Caveat]:
         yield Caveat(
             note, f"Not judged, through no fault of the model: {len(unjudged)} tasks. {example}"
         )
-    if count := len(coverage.cheatable_tasks):
+    # In other languages that is the rule, and readers would learn to skip the remark.
+    if (count := len(coverage.cheatable_tasks)) and not head.toolchains:
         text = f"Can be cheated: {count} tasks, whose tests share the program's process"
         yield Caveat(CaveatKind.CHEATABLE, text, "can be cheated")
     if head.meter:
@@ -335,9 +340,9 @@ def _caveats(head: Head) -> Iterator[Caveat]:
             note,
             f"Skipped for every answer, so not checked: {len(skipped)} tests ({some(skipped)})",
         )
-    if count := coverage.cut_off:
+    if (count := coverage.cut_off) and not is_told:
         text = f"Cut off by the token limit: {count} of {coverage.samples} answers"
-        yield Caveat(doubt, text, f"{count} cut off by the token limit")
+        yield Caveat(doubt, text, cut_off)
     if count := coverage.near_time_limit:
         yield Caveat(
             note,

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from datetime import date
 from html import escape
-from importlib.resources import files
+from importlib import resources
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -13,6 +13,7 @@ from evalharness.core.failure_kinds import FAILURE_KINDS
 from evalharness.results.boards import Board, Place, Standing, read_boards
 from evalharness.results.details import DataFiles, DetailsWriter, Index
 from evalharness.results.exports import (
+    LATEX,
     RANKS_NOTE,
     SCORES_NOTE,
     as_evalplus_json,
@@ -26,10 +27,11 @@ from evalharness.results.summary import Cell, Summary, as_csv, as_latex, as_mark
 from evalharness.support.errors import InputError
 from evalharness.support.files import replacing
 
-STATIC = files(__package__) / "static"
+STATIC = resources.files(__package__) / "static"
 GENERATOR = b'<meta name="generator" content="evalharness">'
 SCRIPTS = (
-    "elements address loading table ranking summary charts grid failures comparison sample page"
+    "elements address loading downloads table ranking summary charts grid failures "
+    "comparison sample page"
 )
 
 
@@ -42,15 +44,16 @@ def write_site(
     data_files = DataFiles(folder / "data")
     boards = read_boards(results, DetailsWriter(data_files).write)
     overview = summarize(boards)
-    pages = {
+    files = {
         "summary.md": as_markdown(overview),
         "summary.tex": as_latex(overview),
         "summary.csv": as_csv(overview),
         "leaderboard.md": leaderboard_markdown(title, boards),
         "leaderboard.csv": leaderboard_csv(boards),
         "results.json": as_evalplus_json(boards, evalplus_keys),
-        "index.html": _page(title, boards, overview, data_files),
     }
+    downloads = {name: data_files.write(text) for name, text in files.items()}
+    pages = {**files, "index.html": _page(title, boards, overview, data_files, downloads)}
     for name, text in pages.items():
         with replacing(folder / name, durable=False) as file:
             file.write(text.encode(errors="backslashreplace"))
@@ -58,10 +61,18 @@ def write_site(
     return page
 
 
-def _page(title: str, boards: Sequence[Board], overview: Summary, data_files: DataFiles) -> str:
+def _page(
+    title: str,
+    boards: Sequence[Board],
+    overview: Summary,
+    data_files: DataFiles,
+    files: dict[str, str],
+) -> str:
     data = {
         "kinds": FAILURE_KINDS,
         "ranksNote": RANKS_NOTE,
+        "latex": LATEX,
+        "files": files,
         "summary": _summary_data(overview) if len(boards) > 1 else None,
         "boards": [_board_data(board, data_files) for board in boards],
     }

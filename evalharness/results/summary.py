@@ -50,14 +50,17 @@ def summary_markdown(results_files: Sequence[Path]) -> str:
 
 
 def summarize(boards: Sequence[Board]) -> Summary:
-    """Models with more ranked scores come first, and among them those with the higher mean."""
+    """The best model on the benchmarks that most of the models share comes first."""
     tables = [(b.title(suite), b.tables[suite]) for b in boards for suite in reversed([*b.tables])]
     columns = [{place.standing.entry.name: place for place in table} for _, table in tables]
 
-    def merit(name: str) -> tuple[int, float]:
-        places = [column[name] for column in columns if name in column]
-        ranked = sum(place.ranks is not None for place in places)
-        return -ranked, -fmean(place.score.value for place in places)
+    ranked = [{name for name, place in column.items() if place.ranks} for column in columns]
+    widest = max(ranked, key=len)
+    shared = [number for number, names in enumerate(ranked) if names == widest]
+
+    def merit(name: str) -> tuple[bool, float]:
+        own = [columns[number] for number in shared] if name in widest else columns
+        return name not in widest, -fmean(c[name].score.value for c in own if name in c)
 
     names = sorted(sorted({name for column in columns for name in column}), key=merit)
     titles = [title for title, _ in tables]
@@ -73,6 +76,10 @@ def summarize(boards: Sequence[Board]) -> Summary:
     captions = [CAPTION]
     if any(PLUS in board.tables for board in boards):
         captions.append(PLUS_CAPTION)
+    if len(shared) < len(columns):
+        captions.append(
+            f"The order is by {', '.join(titles[n] for n in shared)}, which most share."
+        )
     if any(board.metrics for board in boards):
         captions.append(METRIC_CAPTION)
     return Summary(
@@ -98,7 +105,7 @@ def as_markdown(summary: Summary) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     table.insert(1, ["-" * width for width in widths])
     lines = [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in table]
-    lines += ["", " ".join([summary.caption, *map(for_markdown, summary.common_notes)]), ""]
+    lines += ["", " ".join(map(for_markdown, [summary.caption, *summary.common_notes])), ""]
     lines += [f"{n}. {for_markdown(note)}" for n, note in enumerate(summary.footnotes, 1)]
     return "\n".join(lines).rstrip() + "\n"
 

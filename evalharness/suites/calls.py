@@ -2,7 +2,7 @@
 
 import pickle
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -24,7 +24,7 @@ from evalharness.sandbox.sandbox import Sandbox
 from evalharness.suites.comparison import IN_FULL_FACTOR, Comparison
 from evalharness.suites.confined import frames
 from evalharness.suites.confined.caller import run_program, run_reference
-from evalharness.suites.confined.preview import preview, preview_call
+from evalharness.suites.confined.preview import preview, preview_call, whole
 from evalharness.suites.confined.summary import shape_in
 from evalharness.suites.confined.values import Garbled, decode
 
@@ -42,12 +42,12 @@ class Step(NamedTuple):
     handling_seconds: float
     """Our own work after the step: encoding the result, freeing it, reading the next input."""
 
-    def preview(self) -> str | None:
+    def preview(self, describe: Callable[[object], str] = preview) -> str | None:
         """Of the value that it gave. A large one is known only by its summary."""
         if self.kind == frames.SUMMARY:
             return shape_in(self.payload) or None
         with suppress(Garbled):
-            return preview(decode(self.payload))
+            return describe(decode(self.payload))
         return None
 
 
@@ -185,8 +185,11 @@ class Calls(Suite):
 
     def explain(self, baseline: Baseline, test: int, failure: Failure) -> Failure:
         call = preview_call(self.task.entry_point.rpartition(".")[2], self.inputs[test])
-        expected = failure.expected or expected_in(baseline).tests[test].preview()
-        return replace(failure, call=failure.call or call, expected=expected)
+        if not failure.expected:
+            wanted = expected_in(baseline).tests[test]
+            in_full = wanted.preview(whole) if wanted.kind == wire.VALUE else ""
+            failure = replace(failure, expected=wanted.preview(), whole_expected=in_full or "")
+        return replace(failure, call=failure.call or call)
 
     def visible_tests(self, shown: str) -> Self:
         name = self.task.entry_point.rpartition(".")[2]

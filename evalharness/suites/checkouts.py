@@ -19,12 +19,7 @@ from tqdm.contrib.concurrent import thread_map
 
 from evalharness.answers.files import file_bytes
 from evalharness.core.config import Checkout, Limits, Recipe
-from evalharness.languages.python.environments import (
-    pip_install,
-    run,
-    shared_environment,
-    site_packages,
-)
+from evalharness.languages.python.environments import pip_install, shared_environment, site_packages
 from evalharness.sandbox.policy import Command, Exit, Policy
 from evalharness.sandbox.sandbox import Sandbox
 from evalharness.sandbox.visibility import editable_modules

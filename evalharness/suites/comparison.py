@@ -87,7 +87,8 @@ class Comparison:
             return None
         if ruling.kind == frames.DIFFERENT:
             actual, expected, remark = wire.unpack_texts(ruling.payload, 3)
-            return Failure(WRONG_ANSWER, remark, actual=actual, expected=expected)
+            ours, theirs = ruling.payload.decode(errors="replace").split("\0")[3:5]
+            return Failure(WRONG_ANSWER, remark, None, actual, expected, None, None, ours, theirs)
         return replace(failure_in(ruling), line=None)
 
     def close(self) -> None:

@@ -18,7 +18,7 @@ from evalharness.languages.language import find_language
 from evalharness.sandbox.policy import Stopped
 from evalharness.sandbox.sandbox import Sandbox
 from evalharness.suites.comparison import Comparison
-from evalharness.suites.confined.preview import contrast, preview
+from evalharness.suites.confined.preview import contrast, preview, whole
 from evalharness.suites.confined.values import encode
 
 FEWEST_TO_RUN_QUICKLY = 4
@@ -86,8 +86,9 @@ class Streams(Suite):
                 yield failure or self._compare(test, ran.output, comparison)
 
     def explain(self, baseline: Baseline, test: int, failure: Failure) -> Failure:
-        expected = failure.expected or preview(tidy_output(self.outputs[test]))
-        return replace(failure, call=f"the run on {preview(self.inputs[test])}", expected=expected)
+        wanted, call = tidy_output(self.outputs[test]), f"the run on {preview(self.inputs[test])}"
+        expected = failure.expected or preview(wanted)
+        return replace(failure, call=call, expected=expected, whole_expected=whole(wanted))
 
     def visible_tests(self, shown: str) -> Self:
         # The output too, since a short input such as "1" may stand there by chance.
@@ -105,8 +106,10 @@ class Streams(Suite):
             return comparison.compare(encode(actual))
         if any(is_same_output(actual, each, self.atol) for each in accepted):
             return None
-        actual, expected, remark = contrast(actual, accepted[0])
-        return Failure(WRONG_ANSWER, remark, actual=actual, expected=expected)
+        shown, expected, remark = contrast(actual, accepted[0])
+        return Failure(
+            WRONG_ANSWER, remark, actual=shown, expected=expected, whole_actual=whole(actual)
+        )
 
 
 def stands_apart(text: str, shown: str) -> bool:

@@ -199,6 +199,15 @@ class JobOptions(TypedDict, total=False):
         Literal["mini-swe-agent"],
         Option(ANSWERS, "Have this agent drive a served model, in a workspace for each task."),
     ]
+    max_cost: Annotated[
+        Positive,
+        Option(
+            NOTHING,
+            "For a served model: stop before the run, with its stored answers, could cost more. "
+            "It needs the prices.",
+            metavar="AMOUNT",
+        ),
+    ]
     run_python: Annotated[bool, Option(ANSWERS, "Also let it run code, as a tool.", default=False)]
     trust_remote_code: Annotated[
         bool, Option(RESULTS, "Run the checkpoint's own Python.", default=False)

@@ -1,9 +1,11 @@
-"""The site in Chromium, at the sizes of a desktop and of a small phone."""
+"""The site in Chromium, at the sizes of a desktop and of a small phone, and in Firefox."""
 
 import csv
 import json
+import os
 import re
 import shutil
+import time
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -42,6 +44,25 @@ def browser():
         skip_outside_ci("needs Chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture(params=["chromium", "firefox"])
+def any_browser(request, tmp_path):
+    """Its ways to open an address and to run a script. Playwright cannot drive a stock Firefox."""
+    if request.param == "chromium":
+        page = request.getfixturevalue("browser").new_page()
+        yield page.goto, page.evaluate
+        return
+    if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
+        skip_outside_ci("needs Firefox")
+    from marionette_driver.marionette import Marionette
+
+    firefox = Marionette(
+        bin=os.path.realpath(program), headless=True, gecko_log=str(tmp_path / "log")
+    )
+    firefox.start_session()
+    yield firefox.navigate, lambda code: firefox.execute_script(f"return {code}")
+    firefox.cleanup()
 
 
 @pytest.fixture(scope="module", params=SCREENS)
@@ -112,7 +133,7 @@ def names(page):
 def test_the_address_holds_the_view_and_the_download_holds_the_table(site, page):
     visit(page, site)
     expect(page.locator("#summary th")).to_have_text(["Model", LONG_NAME, "demo", "demo+"])
-    expect(page.locator("#summary li").first).to_contain_text("Settings: 1 sample per task")
+    expect(page.locator("#summary ol")).to_contain_text("Settings: 1 sample per task")
     assert page.evaluate(CUT_OFF) == []
     press(page.get_by_role("link", name=LONG_NAME, exact=True))
     assert names(page) == ["200", "1000", "100"]
@@ -128,7 +149,7 @@ def test_the_address_holds_the_view_and_the_download_holds_the_table(site, page)
     assert page.evaluate(CUT_OFF) == []
 
     with page.expect_download() as download:
-        press(page.get_by_role("button", name="Download this table"))
+        press(page.get_by_role("button", name="Download this table as CSV"))
     rows = csv.DictReader(download.value.path().read_text().splitlines())
     assert [(row["model"], row["pass@1"]) for row in rows] == [
         (f"'={LONG_NAME}/step-100", "20.0"),
@@ -261,3 +282,98 @@ def test_fifty_models_fit_in_light_and_dark(tmp_path, page):
         page.emulate_media(color_scheme=scheme)
         backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(backgrounds) == 2
+
+
+@pytest.mark.sampled(every=2)
+def test_the_view_survives_a_visitors_habits(site, page):
+    visit(page, site, "benchmark=demo%2B&run=after")
+    expect(page.locator("#failures h2")).to_be_in_viewport()
+    page.get_by_role("button", name="Show all 13").click()
+    (last := page.locator("#failures li a").last).scroll_into_view_if_needed()
+    page.wait_for_function("history.state.scrolled === scrollY")
+    page.goto("about:blank")
+    page.go_back()
+    expect(page.locator("#failures li")).to_have_count(13)
+    expect(last).to_be_in_viewport()
+
+    last.dblclick(position={"x": 1, "y": 20})
+    page.locator("dialog h2").first.hover()
+    page.mouse.down()
+    page.mouse.move(1, 1)
+    page.mouse.up()
+    expect(page.locator("dialog")).to_be_visible()
+    page.get_by_label("Task", exact=True).last.press_sequentially("Demo/17", delay=30)
+    expect(page.locator("dialog .bar h2")).to_have_text("Demo/17")
+    page.mouse.click(1, 1)
+    expect(page.locator("dialog")).to_be_hidden()
+
+    page.get_by_label("Filter models").fill("before")
+    expect(page.locator("#failures h3")).to_contain_text("before has failures")
+    for label, start in (("Markdown", "| best rank"), ("LaTeX", "\\begin{tabular}")):
+        with page.expect_download() as download:
+            page.get_by_role("button", name=label).click()
+        text = download.value.path().read_text()
+        assert (text.startswith(start), "before" in text, "after" in text) == (True, True, False)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="LaTeX").click()
+    assert download.value.path().read_text() == (site / "summary.tex").read_text()
+    for key in ("End", "ArrowLeft", "Enter"):
+        page.locator("#tasks svg").press(key)
+    expect(page.locator("dialog .bar h2")).to_have_text("Demo/18")
+
+    visit(page, site, "benchmark=demo%2B&filter=step&run=gone")
+    expect(page.locator("main")).to_have_text("Not run on this benchmark.")
+    visit(page, site, "benchmark=demo%2B&run=gone")
+    expect(page.locator("#failures")).to_contain_text("no run named gone")
+    visit(page, site, f"benchmark={LONG_NAME}")
+    expect(page.locator("td.rank").last).to_have_text("tied for 2 to 3")
+    size = page.viewport_size
+    page.set_viewport_size({"width": 500, "height": 320})
+    expect(page.locator("#checkpoints svg")).to_have_attribute("viewBox", "0 0 450 260")
+    page.set_viewport_size(size)
+
+
+def test_the_best_model_on_the_shared_benchmark_leads(tmp_path, page):
+    write_named(tmp_path / "a", "best", [1] * 9 + [0])
+    write_named(tmp_path / "b", "busy", [1] * 2 + [0] * 8)
+    write_named(tmp_path / "c", "busy", [1] * 10, prefix="Other")
+    visit(page, report(tmp_path))
+    assert names(page) == ["best", "busy"]
+
+
+@pytest.fixture(scope="module")
+def kinds_site(tmp_path_factory):
+    """A real run of each kind, and what its page and its first task must show."""
+    folder, task = tmp_path_factory.mktemp("kinds"), TASKS[0]
+    long_answer = f"def {task.entry_point}(*a): return list(range(500))"
+    evaluate(write_samples(folder / "long.jsonl", [{**RIGHT[0], "solution": long_answer}]))
+    turns = {"max_turns": 2, "turn_solutions": ["", task.reference]}
+    evaluate(write_samples(folder / "turns.jsonl", [{**RIGHT[0], **turns}]))
+    (folder / "m.py").write_text("def size(results): return len(results[0].sample.solution)")
+    evaluate(write_samples(folder / "metric.jsonl", RIGHT[:1]), "--metric", f"{folder}/m.py:size")
+    patch = "diff --git a/a.py b/a.py\n--- a/a.py\n+++ b/a.py\n@@ -1 +1 @@\n-old\n+new\n"
+    record = {"settings": {"agent": "mini-swe-agent 2"}}
+    path = write_run(folder / "agent.eval_results.json", [0], solution=patch, run=record)
+    content = json.loads(path.read_text())
+    transcript = [{"role": "assistant", "tool_calls": [{"function": {"arguments": "ls -l"}}]}]
+    content["eval"]["Demo/0"][0] |= {"extra": {"transcript": transcript}}
+    path.write_text(json.dumps(content))
+    return report(folder)
+
+
+def test_each_kind_of_run_is_shown(kinds_site, any_browser):
+    navigate, evaluate_script = any_browser
+
+    def shows(view, *texts):
+        navigate("about:blank")
+        navigate(f"{(kinds_site / 'index.html').as_uri()}#{view}")
+        deadline = time.monotonic() + 20
+        while "Loading" in evaluate_script("document.body.innerText"):
+            assert time.monotonic() < deadline
+        evaluate_script('document.querySelector("dialog [aria-expanded]")?.click()')
+        shown = "".join(evaluate_script("document.body.innerText").split())
+        assert [text for text in texts if text.replace(" ", "") not in shown] == []
+
+    shows("benchmark=starter%2B", "after turn 1", "2 turns", "size")
+    shows("benchmark=starter%2B&task=Starter/0&of=long", str(list(range(500))))
+    shows("benchmark=demo%2B&task=Demo/0&of=agent", "mini-swe-agent 2", "Changes", "+new", "ls -l")

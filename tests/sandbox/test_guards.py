@@ -302,7 +302,8 @@ def test_windows_is_sent_to_wsl(monkeypatch):
 
 def test_doctor(pool, monkeypatch, tmp_path):
     monkeypatch.setenv("EVALHARNESS_DATA", str(tmp_path))
-    result = run("doctor")
+    assert len(run("doctor").stdout.splitlines()) <= 20
+    result = run("doctor", "--all")
     assert result.exit_code == 0
     assert f"Sandbox level: {pool.config.guards.level}" in result.stdout
     assert result.stdout.count("  blocked ") == len(PROBES)

@@ -5,13 +5,14 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from uv import find_uv_bin
 
 from evalharness.core.config import Recipe
+from evalharness.support.children import run_tool
 from evalharness.support.digests import digest
 from evalharness.support.errors import InputError
 from evalharness.support.files import built_once, cache_folder
@@ -19,40 +20,10 @@ from evalharness.support.terminal import printable
 
 # The last that install an old project in place, as its setup.py expects.
 BUILD_TOOLS = ("pip<25", "setuptools<76", "wheel")
-LONGEST_SECONDS = 3600
-
-
-def run(
-    what: str,
-    *command: str | Path,
-    folder: Path | None = None,
-    settings: Mapping[str, str] | None = None,
-) -> str:
-    """Outside the sandbox, so never for a model's code."""
-    inherited = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
-    try:
-        done = subprocess.run(
-            command,
-            cwd=folder or os.sep,
-            env={**inherited, **(settings or {})},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=LONGEST_SECONDS,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise InputError(f"{what} failed ({error})") from error
-    if done.returncode:
-        errors, output = (re.sub(r"\x1b\[\d*m", "", text) for text in (done.stderr, done.stdout))
-        cause = (errors.strip() or output).partition(" -> [Help")[0]  # Maven adds general advice
-        said = " ".join(cause.split())[-300:]
-        raise InputError(f"{what} failed ({re.sub(r'//[^/ @]+@', '//', said)})")  # no passwords
-    return done.stdout.strip()
 
 
 def pip_install(*arguments: str | Path) -> None:
-    run("installing its packages", find_uv_bin(), "pip", "install", "--quiet", *arguments)
+    run_tool("installing its packages", find_uv_bin(), "pip", "install", "--quiet", *arguments)
 
 
 def environment_folder(recipe: Recipe) -> Path:
@@ -70,7 +41,7 @@ def shared_environment(recipe: Recipe, title: str) -> Path:
         if recipe.conda_file:
             _conda_environment(folder, recipe.python, recipe.conda_file)
         else:
-            run(
+            run_tool(
                 "making its environment",
                 find_python(recipe.python),
                 "-m",
@@ -82,7 +53,7 @@ def shared_environment(recipe: Recipe, title: str) -> Path:
         pip_install("--python", python, *BUILD_TOOLS)
         for requirements in filter(None, recipe.packages):
             pip_install_those_that_build(python, requirements)
-        run(
+        run_tool(
             "compiling it",
             "sh",
             "-c",
@@ -133,7 +104,9 @@ def find_python(version: str) -> Path:
         None, [sys.executable, on_path, *map(str, pyenv.glob(f"{version}*/bin/python"))]
     ):
         with suppress(InputError):  # pyenv's shims fail for a version that is not the chosen one
-            said = run("asking", python, "-c", "import sys; print(sys.version, sys.executable)")
+            said = run_tool(
+                "asking", python, "-c", "import sys; print(sys.version, sys.executable)"
+            )
             if f"{said.split()[0]}.".startswith(f"{version}."):
                 return Path(said.rpartition("] ")[2]).resolve()
     folder = cache_folder() / "environments" / f"python-{digest(version)}"
@@ -143,7 +116,9 @@ def find_python(version: str) -> Path:
             _conda_environment(folder, version)
             return str(folder / "bin/python")
         what = f"Python {version} is not installed, and fetching it with uv"
-        run(what, find_uv_bin(), "python", "install", "--no-bin", "--install-dir", folder, version)
+        run_tool(
+            what, find_uv_bin(), "python", "install", "--no-bin", "--install-dir", folder, version
+        )
         return str(next(folder.glob("*/bin/python")))
 
     return Path(built_once(folder, fetch))
@@ -158,7 +133,7 @@ def _conda_environment(folder: Path, version: str, conda_file: str = "") -> None
         raise InputError("its environment needs micromamba or conda, and neither is installed")
     options = "--yes", "--quiet", "--prefix", folder
     what = f"making an environment with Python {version} by {Path(conda).name}"
-    run(
+    run_tool(
         what,
         conda,
         "create",
@@ -171,7 +146,7 @@ def _conda_environment(folder: Path, version: str, conda_file: str = "") -> None
     if conda_file:
         (folder / "conda-meta/pinned").write_text(f"python {version}.*\n")
         (file := folder / "environment.yml").write_text(conda_file)
-        run(
+        run_tool(
             what,
             conda,
             "env",

@@ -12,8 +12,13 @@ function addressWith(changes) {
   return `#${new URLSearchParams(Object.entries({ ...currentView(), ...changes }).filter(([, value]) => value))}`;
 }
 
+function remember(changes) {
+  history.replaceState({ ...history.state, ...changes }, "");
+}
+
 function go(changes) {
-  history.pushState({ openedTask: Boolean(changes.task) }, "", addressWith(changes));
+  remember({ scrolled: scrollY });
+  history.pushState({ openedTask: Boolean(changes.task), opened: changes.task && history.state.opened }, "", addressWith(changes));
   render();
 }
 

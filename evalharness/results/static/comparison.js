@@ -1,6 +1,7 @@
 function comparison({ table }, view) {
   if (table.rows.length < 2) return null;
   const [a, b] = [view.a, view.b].map((name) => rowNamed(table.rows, name));
+  const unknown = [view.a, view.b].find((name) => name && !rowNamed(table.rows, name));
   const options = [[null, "choose a run"], ...runOptions(table.rows)];
   return section(
     "comparison",
@@ -12,6 +13,7 @@ function comparison({ table }, view) {
       chooser("compare-a", "Run A", options, a?.run.name ?? null, (name) => amend({ a: name })),
       chooser("compare-b", "Run B", options, b?.run.name ?? null, (name) => amend({ b: name })),
     ),
+    unknown && html("p", { role: "alert" }, `This benchmark has no run named ${unknown}.`),
     a && b && (a === b ? html("p", {}, "A and B are the same run.") : loaded(() => changes(table, a, b))),
   );
 }
@@ -27,7 +29,7 @@ async function changes(table, a, b) {
     const groups = kinds.map((kind) => [kind, tasks.filter((task) => worse.get(task).kinds[0] === kind)]);
     const item = (task) =>
       taskItem({ task, of: null }, `A: ${passCount(before.get(task))}, B: ${passCount(after.get(task))}`, worse.get(task).reason);
-    const group = ([kind, own]) => [html("h4", {}, `${worse === before ? "A" : "B"}: ${kind} (${own.length})`), shortList(own, item)];
+    const group = ([kind, own]) => [html("h4", {}, `${worse === before ? "A" : "B"}: ${kind} (${own.length})`), shortList(`${id} ${kind}`, own, item)];
     return html("div", { id }, html("h3", {}, `${title} ${plural(tasks.length, "task")}`), groups.sort((x, y) => y[1].length - x[1].length).map(group));
   };
   return [

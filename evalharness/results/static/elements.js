@@ -1,5 +1,7 @@
 // Every text reaches the page through these, as a text node or an attribute, never as markup.
 
+const TYPING_PAUSE = 700; // milliseconds
+
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
@@ -29,8 +31,20 @@ function legend(items) {
 // `options` holds pairs of a value and its text. The id lets the focus come back after a redraw.
 function chooser(id, label, options, chosen, choose) {
   const option = ([value, text]) => html("option", { selected: value === chosen }, text);
-  const onchange = (event) => choose(options[event.target.selectedIndex][0]);
-  return html("span", { class: "chooser" }, html("label", { for: id }, label), html("select", { id, onchange }, options.map(option)));
+  // Choosing draws the element anew, so while a name is being typed the choice waits for its end.
+  let isTyping, timer;
+  const onchange = ({ target }) => {
+    clearTimeout(timer);
+    const settle = () => target.isConnected && choose(options[target.selectedIndex][0]);
+    if (isTyping) timer = setTimeout(settle, TYPING_PAUSE);
+    else settle();
+  };
+  const onkeydown = (event) => {
+    isTyping = event.key.length === 1 || event.key === "Shift";
+    if (timer) onchange(event);
+  };
+  const select = html("select", { id, onchange, onkeydown }, options.map(option));
+  return html("span", { class: "chooser" }, html("label", { for: id }, label), select);
 }
 
 function plural(count, noun) {

@@ -11,7 +11,12 @@ function failuresLink(run) {
 }
 
 function failureList({ table, rows }, view) {
-  const { run, failures } = rowNamed(table.rows, view.run) ?? rows[0];
+  if (view.run && !rowNamed(table.rows, view.run)) {
+    const options = [[null, "choose a run"], ...runOptions(rows)];
+    const choice = chooser("failures-run", "Failures of", options, null, (name) => amend({ run: name, kind: null }));
+    return section("failures", "Failures", `This benchmark has no run named ${view.run}.`, choice);
+  }
+  const { run, failures } = rowNamed(rows, view.run) ?? rows[0];
   const kinds = failures.map(([kind]) => kind);
   const kind = kinds.includes(view.kind) ? view.kind : null;
   const draw = async () => {
@@ -21,7 +26,7 @@ function failureList({ table, rows }, view) {
     return [
       html("h3", {}, `${run.name} has failures in ${plural(shown.length, "task")}`),
       kinds.includes(UNSTATED) && html("p", { class: "note" }, NO_REASONS),
-      shortList(shown, item),
+      shortList("failures", shown, item),
       run.slowest.length > 0 && [
         html("h3", { id: "slowest" }, "Its slowest right programs"),
         html("ul", { class: "task-list" }, run.slowest.map(([task, cost]) => taskItem({ task, of: run.name }, cost, ""))),
@@ -35,7 +40,7 @@ function failureList({ table, rows }, view) {
     html(
       "div",
       { class: "choosers" },
-      chooser("failures-run", "Failures of", runOptions(table.rows), run.name, (name) => amend({ run: name, kind: null })),
+      chooser("failures-run", "Failures of", runOptions(rows), run.name, (name) => amend({ run: name, kind: null })),
       chooser("failures-kind", "Kind", [[null, "any"], ...kinds.map((each) => [each, each])], kind, (each) => amend({ run: run.name, kind: each })),
     ),
     loaded(draw),
@@ -55,12 +60,15 @@ function taskItem(changes, counts, reason) {
   return html("li", {}, viewLink(changes, {}, parts));
 }
 
-function shortList(items, draw) {
-  const list = html("ul", { class: "task-list" }, items.slice(0, FIRST_ITEMS).map(draw));
+// The history's entry remembers which lists are open, so that Back finds them so.
+function shortList(id, items, draw) {
+  const isWhole = items.length <= FIRST_ITEMS || history.state?.opened?.includes(id);
+  const list = html("ul", { class: "task-list" }, items.slice(0, isWhole ? undefined : FIRST_ITEMS).map(draw));
   const onclick = (event) => {
+    remember({ opened: [...(history.state?.opened ?? []), id] });
     fill(list, {}, items.slice(FIRST_ITEMS).map(draw));
     list.children[FIRST_ITEMS].firstChild.focus();
     event.target.remove();
   };
-  return [list, items.length > FIRST_ITEMS && html("button", { class: "button", onclick }, `Show all ${items.length}`)];
+  return [list, !isWhole && html("button", { class: "button", onclick }, `Show all ${items.length}`)];
 }

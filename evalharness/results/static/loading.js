@@ -1,4 +1,5 @@
 const loads = new Map();
+const drawing = new Set();
 
 function receiveData(value) {
   document.currentScript.value = value;
@@ -48,6 +49,7 @@ function loaded(draw) {
     box.replaceChildren();
     fill(box, {}, [content]);
   };
-  attempt();
+  const first = attempt().then(() => drawing.delete(first));
+  drawing.add(first);
   return box;
 }

@@ -46,21 +46,24 @@ function matches(name, view) {
   return name.toLowerCase().includes((view.filter ?? "").trim().toLowerCase());
 }
 
-const NO_MATCH = [[["no match"], () => html("section", {}, "No model has such a name.")]];
+function noMatch(view) {
+  const isKnown = DATA.boards.some((board) => board.runs.some((run) => matches(run.name, view)));
+  return [[["no match", isKnown], () => html("section", {}, isKnown ? "Not run on this benchmark." : "No model has such a name.")]];
+}
 
 // Each part is what it depends on, and how it is drawn.
 function summaryParts(view) {
   const rows = DATA.summary.rows.filter((row) => matches(row.name, view));
-  return rows.length ? [[[view.filter, view.sort], () => summaryTable(DATA.summary, rows, view.sort)]] : NO_MATCH;
+  return rows.length ? [[[view.filter, view.sort], () => summaryTable(DATA.summary, rows, view.sort)]] : noMatch(view);
 }
 
 function boardParts(chosen, view) {
   const rows = chosen.table.rows.filter((row) => matches(row.run.name, view));
   const shown = { ...chosen, rows };
-  if (!rows.length) return NO_MATCH;
+  if (!rows.length) return noMatch(view);
   return [
     [[view.filter, view.sort], () => ranking(shown, view.sort)],
-    [[view.filter], () => checkpointPlot(rows)],
+    [[view.filter, innerWidth], () => checkpointPlot(rows)],
     [[view.a, view.b], () => comparison(shown, view)],
     [[view.filter], () => failureBars(rows, DATA.kinds)],
     [[view.filter, view.run, view.kind], () => failureList(shown, view)],
@@ -68,8 +71,23 @@ function boardParts(chosen, view) {
   ];
 }
 
-addEventListener("popstate", render);
+// Lists load after the page is drawn, so the browser cannot find the place by itself.
+async function arrive() {
+  const { a, b, run, task } = currentView();
+  render();
+  await Promise.all(drawing);
+  if (history.state?.scrolled !== undefined) scrollTo(0, history.state.scrolled);
+  else if (!task) document.getElementById(a || b ? "comparison" : run && "failures")?.scrollIntoView();
+}
+
+addEventListener("popstate", arrive);
+addEventListener("resize", render);
+addEventListener("scrollend", () => remember({ scrolled: scrollY }));
 filter.addEventListener("input", () => amend({ filter: filter.value }));
-dialog.addEventListener("click", (event) => event.target === dialog && closeTask());
+document.querySelector("footer").addEventListener("click", saveLinkedFile);
+// Not the end of a drag that began inside, nor the second half of the double click that opened it.
+let pressed;
+dialog.addEventListener("pointerdown", (event) => (pressed = event.target));
+dialog.addEventListener("click", (event) => event.target === dialog && pressed === dialog && event.detail < 2 && closeTask());
 dialog.addEventListener("close", () => currentView().task && !dialog.open && closeTask()); // by Escape
-render();
+arrive();

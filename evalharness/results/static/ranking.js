@@ -7,7 +7,7 @@ function ranking({ table, rows }, sort) {
       title: "Rank",
       kind: "rank",
       key: (row) => rows.indexOf(row),
-      cell: (row) => row.rank.replace("-", "–") || "—",
+      cell: (row) => (row.rank.includes("-") ? `tied for ${row.rank.replace("-", " to ")}` : row.rank || "—"),
       fields: (row) => [["best rank", row.rank.split("-")[0]], ["worst rank", row.rank.split("-").at(-1)]],
     },
     {

@@ -21,17 +21,8 @@ function sortableTable(columns, rows, sort, fileName) {
   const fields = (row) => columns.flatMap((column) => column.fields?.(row) ?? []);
   return [
     html("div", { class: "scroller" }, html("table", {}, html("thead", {}, html("tr", {}, columns.map(head))), html("tbody", {}, sorted.map(line)))),
-    html("button", { class: "button download", onclick: () => downloadCsv(fileName, sorted.map(fields)) }, "Download this table"),
+    downloadButtons(fileName, () => sorted.map(fields)),
   ];
-}
-
-// Each row holds pairs of a heading and a value.
-function downloadCsv(name, rows) {
-  // A spreadsheet takes such a text for a formula, unless an apostrophe comes first.
-  const quoted = (value) => `"${String(value ?? "").replace(/^(?=\s*[=+\-@]|[\t\r\n])/, "'").replaceAll('"', '""')}"`;
-  const lines = [rows[0].map(([heading]) => heading), ...rows.map((row) => row.map(([, value]) => value))];
-  const text = lines.map((line) => `${line.map(quoted).join(",")}\r\n`).join("");
-  html("a", { href: URL.createObjectURL(new Blob([text], { type: "text/csv" })), download: `${name}.csv` }).click();
 }
 
 function scoreColumn(title, scoreOf) {

@@ -16,7 +16,7 @@ from evalharness.sandbox.confined import wire
 
 from . import frames
 from .caller import load_function
-from .preview import contrast
+from .preview import contrast, whole
 from .summary import plain
 from .values import Garbled, decode
 
@@ -109,7 +109,9 @@ class _Comparator:
             if is_right(actual, self.expected, self.atol, self.checker, self.args):
                 self.channel.reply(wire.DONE)
                 return
-            self.channel.reply(frames.DIFFERENT, wire.pack_texts(*contrast(actual, self.expected)))
+            texts = wire.pack_texts(*contrast(actual, self.expected))
+            wholes = (whole(v).encode(errors="backslashreplace") for v in (actual, self.expected))
+            self.channel.reply(frames.DIFFERENT, b"\0".join([texts, *wholes]))
         except Garbled:
             self.channel.reply(wire.FAILED, wire.pack_texts(CRASH, "it garbled its reply"))
         except (MemoryError, RecursionError):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
-MAX_LENGTH = 200
+MAX_LENGTH, MAX_WHOLE = 200, 10_000
 ADDRESS = re.compile(r" at 0x[0-9a-f]+>")  # here, or each fork would compile it
 
 
@@ -34,8 +34,27 @@ class _Preview(reprlib.Repr):
         return ADDRESS.sub(">", super().repr_instance(x, level))
 
 
-def _cut(text: str) -> str:
-    return text if len(text) <= MAX_LENGTH else text[: MAX_LENGTH - 3] + "..."
+class _Whole(_Preview):
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxlevel, self._items_left = 20, MAX_WHOLE // 3
+        self.maxlist = self.maxtuple = self.maxset = self.maxfrozenset = self.maxdict = (
+            MAX_WHOLE // 3
+        )
+        self.maxstring = self.maxother = self.maxlong = MAX_WHOLE
+
+    def repr1(self, x: object, level: int) -> str:
+        self._items_left -= 1
+        return super().repr1(x, level) if self._items_left > 0 else "..."
+
+
+def _cut(text: str, limit: int = MAX_LENGTH) -> str:
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def whole(value: object) -> str:
+    """Far more of it than its preview, or "" if that leaves nothing out."""
+    return _cut(_Whole().repr(value), MAX_WHOLE) if "..." in preview(value) else ""
 
 
 def preview(value: object) -> str:
