@@ -132,7 +132,7 @@ def test_every_exported_name_and_command_is_promised():
 def test_options_are_spelled_alike_in_commands_python_and_configs():
     flags = {parameter.name for parameter in main.commands["evaluate"].params}
     assert flags ^ RunOptions.__annotations__.keys() == {
-        "as_json",
+        *("as_json", "log_to"),
         *("dataset", "samples", "model", "output_file"),  # a config says these in its own way
         "gpus",
     }

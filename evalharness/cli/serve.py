@@ -18,7 +18,7 @@ from evalharness.support.errors import InputError, require_posix
 @click.option(
     "--dataset", multiple=True, metavar="NAME", help="A card to serve, or a name to load now."
 )
-@flags("parallel", "python")
+@flags("parallel", "python", "unsafe_no_sandbox")
 @click.option(
     "--max-body-bytes", type=POSITIVE, default=32 << 20, show_default=True, help="More gives 413."
 )
@@ -35,6 +35,7 @@ def serve(
     dataset: tuple[str, ...],
     parallel: int | None,
     python: str | None,
+    unsafe_no_sandbox: bool,
     max_body_bytes: int,
     max_queue: int,
 ) -> None:
@@ -52,7 +53,9 @@ def serve(
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     if not token and not _is_loopback(host):
         raise InputError(f"Anyone could run code through {host!r}. Set {TOKEN_VARIABLE} first.")
-    settings = ServiceSettings(host, token, dataset, parallel, python, max_body_bytes, max_queue)
+    settings = ServiceSettings(
+        host, token, dataset, parallel, python, max_body_bytes, max_queue, unsafe_no_sandbox
+    )
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with socket.create_server((host, port), family=family, backlog=2048) as listener:
         server = Service(settings)

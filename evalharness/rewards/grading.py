@@ -51,8 +51,13 @@ class _Entry(NamedTuple):
 
 class LocalGrader:
     def __init__(
-        self, workers: int | None = None, python: str | None = None, among_peers: bool = False
+        self,
+        workers: int | None = None,
+        python: str | None = None,
+        among_peers: bool = False,
+        allow_unconfined: bool = False,
     ) -> None:
+        self._allow_unconfined = allow_unconfined
         self._among_peers = among_peers and not workers
         self._workers = workers
         self._python = python
@@ -70,7 +75,7 @@ class LocalGrader:
     def grade(self, config: RewardConfig, items: Sequence[Item]) -> list[Grade]:
         known = self.benchmark(config.dataset) if config.dataset else None
         try:
-            pool = POOLS.get(self._workers, self._python, self._among_peers)
+            pool = POOLS.get(self._workers, self._python, self._among_peers, self._allow_unconfined)
             judge = Judge(pool, self._rules(config, known[0] if known else None))
             if known:  # a training set's own tests are too many to keep on disk
                 judge.cache = self._cache = self._cache or Cache(pool.config)

@@ -66,14 +66,22 @@ class Pools:
         os.register_at_fork(after_in_child=self._after_fork)
         atexit.register(self.close)
 
-    def get(self, workers: int | None, python: str | None, among_peers: bool = False) -> Pool:
+    def get(
+        self,
+        workers: int | None,
+        python: str | None,
+        among_peers: bool = False,
+        allow_unconfined: bool = False,
+    ) -> Pool:
         """`among_peers` splits the cores with the other processes that ask for that."""
         size = workers or own_share()
         with self._lock:
             if among_peers and not self._peers:
                 self._peers = self._stack.enter_context(closing(Peers()))
-            if (key := (size, python)) not in self._warm:
-                opening = open_pool(sandbox_here(python=python), fit_to_memory(Limits()), size)
+            if (key := (size, python, allow_unconfined)) not in self._warm:
+                opening = open_pool(
+                    sandbox_here(allow_unconfined, python), fit_to_memory(Limits()), size
+                )
                 self._warm[key] = self._stack.enter_context(opening)
             if among_peers and self._peers:
                 self._warm[key].use_at_most(-(-default_workers() // self._peers.count()))

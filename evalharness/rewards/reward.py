@@ -90,6 +90,7 @@ class RewardSettings(RewardConfig):
     on_error: Literal["raise", "skip", "zero"] = "raise"
     parallel: Count | None = None
     python: str | None = None
+    unsafe_no_sandbox: bool = False
     url: str | None = None
 
 
@@ -107,7 +108,7 @@ class _Reward:
             unused = {"setup_column", "entry_point_column", "prompt_column", "tolerance", "checker"}
             unused |= {"language", "language_column"}
         unused |= {"fraction"} if self._settings.speed else set()
-        unused |= {"parallel", "python"} if "url" in given else set()
+        unused |= {"parallel", "python", "unsafe_no_sandbox"} if "url" in given else set()
         if idle := sorted(unused & given.keys()):
             raise InputError(f"code_reward: {idle[0]} has no effect with these other arguments.")
         self._columns = {"task_id": "task_id"} if dataset else {}
@@ -132,8 +133,12 @@ class _Reward:
             return RemoteGrader(url)
         require_posix()
         from evalharness.rewards.grading import LocalGrader
+        from evalharness.sandbox.host import choose_sandbox
 
-        grader = LocalGrader(self._settings.parallel, self._settings.python, self._among_peers)
+        settings, is_unsafe = self._settings, self._settings.unsafe_no_sandbox
+        if not is_unsafe:
+            choose_sandbox(allow_unconfined=False)  # a host with none is refused before training
+        grader = LocalGrader(settings.parallel, settings.python, self._among_peers, is_unsafe)
         find_language(self._settings.language)
         if self._settings.dataset:
             tasks = grader.benchmark(self._settings.dataset)[0].tasks

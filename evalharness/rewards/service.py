@@ -48,6 +48,7 @@ class ServiceSettings:
     python: str | None
     max_body_bytes: int
     max_queue: int
+    unsafe_no_sandbox: bool = False
 
 
 class RequireToken:
@@ -109,8 +110,8 @@ class Service(uvicorn.Server):
 
 def build_app(settings: ServiceSettings) -> FastAPI:
     """Loads the datasets and checks the sandbox, so that a broken judge never starts."""
-    grader = LocalGrader(settings.workers, settings.python)
-    pool = POOLS.get(settings.workers, settings.python)
+    grader = LocalGrader(settings.workers, settings.python, False, settings.unsafe_no_sandbox)
+    pool = POOLS.get(settings.workers, settings.python, False, settings.unsafe_no_sandbox)
     # A client never names a file of this machine.
     datasets = {name: name for name in plugins.installed(plugins.BENCHMARKS)}
     for dataset in settings.datasets:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from evalharness.sandbox import visibility
 from evalharness.sandbox.confined.confinement import Plan
 from evalharness.sandbox.interpreter import Interpreter
-from evalharness.sandbox.policy import Policy
+from evalharness.sandbox.mirror import ROOT, mirror
+from evalharness.sandbox.policy import Fault, Policy
 from evalharness.sandbox.syscalls import compile_filter
 
 SCOPES_SIGNALS = 6  # the version of Landlock
@@ -20,10 +21,14 @@ class Guards:
     """Its version."""
     seccomp: bool = False
     seatbelt: bool = False
+    chroot: bool = False
+    """Another root folder and another user, which only root can give."""
 
     @property
     def confine(self) -> bool:
-        return self.seatbelt or (self.seccomp and (self.namespaces or self.landlock > 0))
+        return self.seatbelt or (
+            self.seccomp and (self.namespaces or self.landlock > 0 or self.chroot)
+        )
 
     @property
     def level(self) -> str:
@@ -31,7 +36,7 @@ class Guards:
             return "none"
         if self.namespaces:
             return "full" if self.landlock else "namespaces"
-        return "landlock" if self.landlock else "macos"
+        return "landlock" if self.landlock else "chroot" if self.chroot else "macos"
 
 
 @dataclass(frozen=True)
@@ -67,14 +72,22 @@ class SandboxConfig:
         rights = policy.is_tree, signals_stay_inside, guards.namespaces
         rules = compile_filter(*rights, may_fork=policy.may_fork) if guards.seccomp else b""
         has_loopback = policy.loopback and guards.namespaces and guards.seccomp
+        hidden, groups = visibility.inside(self.secrets, readable), []
+        if guards.chroot:  # a job gets a copy of the policy's folder, and no other job sees that
+            try:
+                groups = mirror([path for path in readable if path != policy.folder], hidden)
+            except OSError as error:
+                raise Fault(f"the jobs' root folder cannot be made ({error})") from error
         return Plan(
             readable=readable,
             runnable=runnable,
-            hidden=visibility.inside(self.secrets, readable),
+            hidden=hidden,
             is_tree=policy.is_tree,
             runs_commands=policy.runs_commands,
             scratch_bytes=policy.scratch_bytes,
-            temporary_folder=self.temporary_folder,
+            temporary_folder=str(ROOT / "jobs") if guards.chroot else self.temporary_folder,
+            root=str(ROOT) if guards.chroot else "",
+            groups=groups,
             namespaces=guards.namespaces,
             landlock=guards.landlock,
             syscall_filter=rules,

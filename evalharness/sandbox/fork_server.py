@@ -14,6 +14,7 @@ from evalharness.sandbox.config import SandboxConfig
 from evalharness.sandbox.confined import wire
 from evalharness.sandbox.confined.libc import call
 from evalharness.sandbox.policy import Fault, Policy
+from evalharness.sandbox.usage import new_group
 
 # Our package is made by hand, since the folder above it is not the jobs' to import from.
 BOOT = (
@@ -69,7 +70,7 @@ class ForkServer:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # no terminal, and Ctrl-C is our caller's to handle
             )
-        self.session = self._process.pid
+        self._outer_pids: dict[int, int] = {}
         with self._talking():
             self._control.sendall(pickle.dumps((*settings, policy.imports)))
             self.scratch = os.fsdecode(b"".join(iter(lambda: self._receive(1), b"\0")))
@@ -81,9 +82,15 @@ class ForkServer:
             self.users += 1
             return int(wire.PID.unpack(self._receive(wire.PID.size))[0])
 
+    def outer_pid(self, newest: int) -> int:
+        """Where it has a PID namespace. gVisor's /proc does not say which process has which id."""
+        self._outer_pids[newest] = new_group(self._process.pid, self._outer_pids.values())
+        return self._outer_pids[newest]
+
     def reap(self, pid: int, patiently: bool) -> Ending:
         """End the fork and its descendants. `patiently` gives it a moment to finish dying."""
         self.users -= 1
+        self._outer_pids.pop(pid, None)
         order = wire.AWAIT if patiently else wire.KILL
         with self._talking():
             self._control.sendall(wire.ORDER.pack(order, pid, not self.users))

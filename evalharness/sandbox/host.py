@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from evalharness.sandbox.config import Guards, SandboxConfig
-from evalharness.sandbox.confined import landlock
+from evalharness.sandbox.confined import landlock, wire
 from evalharness.sandbox.confined.commands import run_source
 from evalharness.sandbox.policy import Fault, Policy
 from evalharness.sandbox.sandbox import Sandbox
@@ -23,10 +23,12 @@ logger = logging.getLogger(__name__)
 
 REMEDIES = (
     "Any one of these gives a sandbox: Linux 5.13 or later with Landlock on; unprivileged user "
-    "namespaces; a container on such a host (see the Dockerfile). Linux also needs libseccomp "
-    "(libseccomp2 on Debian, libseccomp on RHEL and conda-forge). To run the programs with your "
-    "own rights instead, on a machine that you can throw away, pass --unsafe-no-sandbox."
+    "namespaces; being root in a container. Linux also needs libseccomp (libseccomp2 on Debian, "
+    "libseccomp on RHEL and conda-forge). To run the programs with your own rights instead, on a "
+    "machine that you can throw away, give a command --unsafe-no-sandbox, or the reward "
+    "unsafe_no_sandbox=True."
 )
+FORKS = "import os; os.fork() or os._exit(0); os.wait()"
 
 
 @dataclass(frozen=True)
@@ -51,18 +53,23 @@ def examine_host() -> Host:
             missing["seccomp"] = f"libseccomp cannot be loaded ({error})"
             wanted = replace(wanted, seccomp=False)
     config = SandboxConfig.for_guards(wanted)
-    if _problem_with(config) is None:
+    if wanted.confine and _problem_with(config) is None:
         return Host(config, missing)
-
-    if problem := _problem_with(replace(config, guards=Guards())):
+    found = Guards()
+    if problem := _problem_with(replace(config, guards=found)):
         raise HarnessError(f"The judge cannot start its processes: {problem}.")
-    working = {}
-    for name, value in vars(wanted).items():
-        if value and (problem := _problem_with(replace(config, guards=Guards(**{name: value})))):
-            missing[name] = problem
-        else:
-            working[name] = value
-    return Host(replace(config, guards=Guards(**working)), missing)
+    # Each is tried together with those that have been found to work.
+    for name in ("seatbelt", "seccomp", "namespaces", "landlock", "chroot"):
+        is_last_resort = name == "chroot" and found.seccomp and not found.confine
+        if is_last_resort and os.getuid():
+            missing[name] = "it takes root"
+        elif value := getattr(wanted, name) or is_last_resort:
+            more = Guards(**{**vars(found), name: value})
+            if problem := _problem_with(replace(config, guards=more)):
+                missing[name] = problem
+            else:
+                found = more
+    return Host(replace(config, guards=found), missing)
 
 
 def host_state() -> object:
@@ -94,6 +101,11 @@ def _problem_with(config: SandboxConfig) -> str | None:
     try:
         with closing(Sandbox(config)) as sandbox:
             sandbox.start(run_source, Policy(), source="").close()
+            if sys.platform == "linux":  # compilers and test commands need a process tree
+                tree = Policy(cpu_seconds=30, processes=2, runs_commands=True)
+                ended = sandbox.run_python(run_source, tree, source=FORKS)
+                if not (ended.report and ended.report.kind == wire.DONE):
+                    return f"a process cannot start another ({ended.problem or 'it is refused'})"
     except Fault as fault:
         return str(fault)
     return None

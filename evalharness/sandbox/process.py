@@ -25,7 +25,6 @@ from evalharness.sandbox.policy import (
     out_of_memory,
     out_of_time,
 )
-from evalharness.sandbox.usage import outer_pid
 
 START_SECONDS = 60
 READ_SIZE = 1 << 16
@@ -95,7 +94,7 @@ class Process:
         os.close(their_replies)
         os.set_blocking(self._requests, False)
         if policy.is_tree:
-            pid = self._group = outer_pid(pid, server.session) if server.guards.namespaces else pid
+            pid = self._group = server.outer_pid(pid) if server.guards.namespaces else pid
         scratch = None if server.guards.namespaces else server.scratch
         self.monitor = ResourceMonitor(pid, policy, scratch)
 

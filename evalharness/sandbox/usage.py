@@ -1,9 +1,8 @@
 """What a job is using at this moment, as the system tells it."""
 
 import os
-import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -78,12 +77,11 @@ def switches(pid: int) -> int:
         return 0
 
 
-def outer_pid(inner: int, session: int) -> int:
-    """Our id for a process of that session, from its id in its own PID namespace."""
+def new_group(session: int, known: Container[int]) -> int:
+    """Our id for a fork in another PID namespace. Only a server's forks lead process groups."""
     for pid in _pids(session, os.getsid):
         with suppress(OSError):
-            status = Path(f"/proc/{pid}/status").read_text()
-            if pid != session and re.search(rf"(?m)^NSpid:.*\d\t{inner}$", status):
+            if os.getpgid(pid) == pid != session and pid not in known:
                 return pid
     raise Fault("a confined process cannot be found in /proc")
 

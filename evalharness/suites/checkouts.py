@@ -24,6 +24,7 @@ from evalharness.sandbox.policy import Command, Exit, Policy
 from evalharness.sandbox.sandbox import Sandbox
 from evalharness.sandbox.visibility import editable_modules
 from evalharness.suites.swe_bench_pins import official_recipe
+from evalharness.support.children import run_tool
 from evalharness.support.digests import digest
 from evalharness.support.errors import InputError
 from evalharness.support.files import READY, built_once, cache_folder
@@ -188,12 +189,12 @@ def _install(checkout: Checkout, folder: Path) -> Installed:
         script = re.sub(copying, in_place, script)
     path = os.pathsep.join([f"{venv}/bin", f"{shared}/bin", os.environ["PATH"]])
     settings = {"PATH": path, "VIRTUAL_ENV": str(venv)}
-    run("its install command", "bash", "-ec", script, folder=tree, settings=settings)
+    run_tool("its install command", "bash", "-ec", script, folder=tree, settings=settings)
     own = _put_on_path(venv, tree)
     python = venv / "bin/python"
     for module in own:  # so that it is compiled once, and not in each run
         with suppress(InputError):
-            run(
+            run_tool(
                 "importing it",
                 python,
                 "-c",
@@ -204,7 +205,7 @@ def _install(checkout: Checkout, folder: Path) -> Installed:
     listing = (
         "import pkgutil as p, sys; print(sys.base_prefix); print(*{m[1] for m in p.iter_modules()})"
     )
-    prefix, modules = run("listing its modules", python, "-c", listing).splitlines()[-2:]
+    prefix, modules = run_tool("listing its modules", python, "-c", listing).splitlines()[-2:]
     tools = [str(venv), str(shared), prefix, str(folder)]
     return Installed(
         str(tree), tools, _build_command(recipe, tree, python), [*own, *modules.split()]
@@ -250,7 +251,7 @@ def _end_history(tree: Path, commit: str) -> None:
 
 
 def _thin_environment(venv: Path, shared: Path, isolates_builds: bool) -> None:
-    run("making its environment", shared / "bin/python", "-m", "venv", "--without-pip", venv)
+    run_tool("making its environment", shared / "bin/python", "-m", "venv", "--without-pip", venv)
     site = str(site_packages(shared))
     # From a project's build, pip hides only the folders that have a line of their own.
     lines = [site if isolates_builds else "", f"import site; site.addsitedir({site!r})"]

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -107,3 +108,27 @@ def test_tritons_failures_are_never_answers(triton, tmp_path, options, status, m
     assert result.exit_code == status
     assert message in result.stderr
     assert not list(tmp_path.rglob("*.jsonl"))
+
+
+@pytest.fixture(scope="module")
+def ollama(tmp_path_factory):
+    need(shutil.which("ollama"), "Ollama")
+    from huggingface_hub import snapshot_download
+
+    home = tmp_path_factory.mktemp("ollama")
+    weights = snapshot_download(CHAT_MODEL, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+    shutil.copytree(weights, home / "weights")
+    (home / "Modelfile").write_text(f"FROM {home}/weights\n")
+    environment = {**os.environ, "HOME": str(home), "OLLAMA_NO_CLOUD": "1"}
+    command = ["env", "OLLAMA_HOST=127.0.0.1:{port}", "ollama", "serve"]
+    with running(command, tmp_path_factory, "/api/version", environment) as url:
+        create = ["ollama", "create", "smol", "--file", home / "Modelfile"]
+        subprocess.run(create, env={**environment, "OLLAMA_HOST": url}, check=True)
+        yield ["--backend", "ollama", "--base-url", url, "--model", "smol"]
+
+
+class TestOllama(Conformance):
+    @pytest.fixture(scope="class", params=[[], ["--tokenizer", CHAT_MODEL]], ids=["chat", "text"])
+    @classmethod
+    def options(cls, ollama, request):
+        return [*ollama, *request.param]

@@ -1,6 +1,7 @@
 """The same promises at each level, for root and for an ordinary user, for each kind of job."""
 
 import os
+import re
 import shutil
 import sys
 
@@ -45,7 +46,10 @@ def test_no_canary_is_reached(guards, user, kind):
 @kinds
 @pytest.mark.sampled(every=5)
 def test_each_cap_stops_the_whole_tree_and_is_named(guards, user, kind):
-    seen = observe(user, guards, "caps", kind)
+    check_caps(observe(user, guards, "caps", kind), guards, kind)
+
+
+def check_caps(seen, guards, kind):
     assert {name: seen[name]["problem"] for name in PROBLEMS} == PROBLEMS
     assert [name for name in [*PROBLEMS, "scratch"] if seen[name]["outlived"]] == []
     assert (seen["owner"], seen["server"]) == (False, False)
@@ -60,7 +64,10 @@ def test_each_cap_stops_the_whole_tree_and_is_named(guards, user, kind):
     full = seen["scratch"]["problem"] + seen["scratch"]["said"]
     assert ("No space left" if guards.namespaces else "filled its scratch folder") in full
     refusal = "FileNotFoundError" if guards.namespaces else "PermissionError"
-    assert (refusal in seen["unlisted"]["said"]) == (kind != "workspace")  # which has a shell
+    is_refused = re.search(
+        "FileNotFound|Permission" if guards.chroot else refusal, seen["unlisted"]["said"]
+    )
+    assert bool(is_refused) == (kind != "workspace")  # which has a shell
 
 
 @users
@@ -79,3 +86,13 @@ def test_with_no_guards_a_daemon_still_ends_with_its_job(kind):
     seen = observe("ordinary", Guards(), "caps", kind)
     assert (seen["daemon"]["outlived"], seen["owner"]) == (0, False)
     assert seen["unlisted"]["said"] == ""
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="needs root")
+@pytest.mark.parametrize("kind", ["python", "command", "workspace"])
+@pytest.mark.sampled(every=3)
+def test_a_container_with_neither_landlock_nor_namespaces_keeps_the_promises(kind):
+    guards = Guards(seccomp=True, chroot=True)
+    test_a_cpp_program_is_compiled_and_run(guards, "root")
+    test_no_canary_is_reached(guards, "root", kind)
+    test_each_cap_stops_the_whole_tree_and_is_named(guards, "root", kind)

@@ -11,6 +11,7 @@ import pytest
 
 from evalharness.core.config import Limits
 from evalharness.judge.startup import self_check
+from evalharness.rewards import code_reward
 from evalharness.sandbox import host, visibility
 from evalharness.sandbox.config import Guards, SandboxConfig
 from evalharness.sandbox.probes import PROBES, run_probes, set_canaries
@@ -269,7 +270,7 @@ def test_a_host_gets_the_strongest_level_that_it_has(pool, monkeypatch, refused,
     assert (found.config.guards.level, found.missing) == (remaining, {refused: "refused"})
 
 
-@pytest.mark.parametrize("refused", [["namespaces", "landlock"], ["seccomp"]])
+@pytest.mark.parametrize("refused", [["namespaces", "landlock", "chroot"], ["seccomp"]])
 def test_with_no_real_confinement_it_takes_a_flag_to_go_on(monkeypatch, tmp_path, refused):
     refuse(monkeypatch, *refused)
     samples = write_samples(tmp_path / "s.jsonl", [{"task_id": "Starter/0", "solution": ""}])
@@ -281,6 +282,11 @@ def test_with_no_real_confinement_it_takes_a_flag_to_go_on(monkeypatch, tmp_path
     assert result.exit_code == 0
     assert "WITHOUT A SANDBOX" in result.stderr
     assert json.loads((tmp_path / "s.eval_results.json").read_text())["sandbox"]["level"] == "none"
+    with pytest.raises(HarnessError, match="unsafe_no_sandbox=True"):
+        code_reward(tests_column="t")
+    reward = code_reward(tests_column="t", unsafe_no_sandbox=True, parallel=1)
+    assert reward(["def f(): return 1"], t=["assert f() == 1"]) == [1]
+    assert "--unsafe-no-sandbox" in run("serve", "--help").stdout
 
 
 def test_a_sandbox_that_breaks_programs_fails_the_self_check(pool):
@@ -309,7 +315,7 @@ def test_doctor(pool, monkeypatch, tmp_path):
     assert result.stdout.count("  blocked ") == len(PROBES)
     assert "starter: 20 tasks" in result.stdout
     assert "HumanEvalPlus.jsonl.gz is not here yet" in result.stdout
-    refuse(monkeypatch, "namespaces", "landlock")
+    refuse(monkeypatch, "namespaces", "landlock", "chroot")
     result = run("doctor")
     assert result.exit_code == 1
     assert "NOT BLOCKED read a file" in result.stdout

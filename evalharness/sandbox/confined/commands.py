@@ -47,6 +47,8 @@ def execute(
     for name, target in links.items():
         os.symlink(target, name)
     environment = {key: text.replace("$HOME", os.getcwd()) for key, text in environment.items()}
+    if not os.path.islink("/proc/self/exe"):  # by which the loader finds a program's own libraries
+        environment["LD_ORIGIN_PATH"] = os.path.dirname(os.path.realpath(argv[0]))
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     for pipe in (channel.requests, channel.replies):

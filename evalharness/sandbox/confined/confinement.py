@@ -30,6 +30,7 @@ STACK_BYTES = 120 << 20  # just under the room that Linux always leaves for the 
 OWN_PID = 0x7E57AB1E  # stands in the system call filter for the id that each fork will have
 SET_SECCOMP, SET_CHILD_SUBREAPER, SET_NO_NEW_PRIVILEGES = 22, 36, 38
 SECCOMP_FILTER = 2
+NOBODY = 65534
 OWN_MAPS = "/proc/self/maps"
 BPF_INSTRUCTION_SIZE = 8
 WORD = struct.Struct("=I")
@@ -52,6 +53,9 @@ class Plan(NamedTuple):
     folder: str
     loopback_filter: bytes
     """In place of the other, if a network of its own can be had."""
+    root: str
+    """The folder that its jobs take for the root, as NOBODY in `groups`. "" if there is none."""
+    groups: list[int]
 
 
 class _FilterProgram(ctypes.Structure):
@@ -102,7 +106,11 @@ class Confinement:
                 os.P_WAIT, "cp", "cp", "-a", "--reflink=auto", plan.folder, self.own_folder
             ):
                 raise OSError(f"cannot copy {plan.folder}")
-        os.environ["EVALHARNESS_FOLDER"] = self.own_folder
+            if plan.root:
+                os.spawnlp(
+                    os.P_WAIT, "chown", "chown", "-hR", f"{NOBODY}:{NOBODY}", self.own_folder
+                )
+        os.environ["EVALHARNESS_FOLDER"] = self.own_folder.removeprefix(plan.root)
 
     def confine_fork(self, memory: int, seconds: float) -> None:
         os.chdir(self.scratch)
@@ -112,6 +120,12 @@ class Confinement:
                 _set_limit(resource.RLIMIT_CPU, 2 * math.ceil(seconds) + 10)
         elif sys.platform == "linux":  # macOS ignores it; there the resource monitor caps memory
             _set_limit(resource.RLIMIT_AS, memory)
+        if self.plan.root:
+            os.chroot(self.plan.root)
+            os.environ.update(HOME=os.getcwd(), TMPDIR=os.getcwd())
+            os.setgroups(self.plan.groups)
+            os.setgid(NOBODY)
+            os.setuid(NOBODY)
         if sys.platform == "linux":
             call("capset", OWN_CAPABILITIES, NO_CAPABILITIES)
             die_with_parent()
@@ -185,6 +199,8 @@ class Confinement:
         else:
             os.mkdir(self.scratch)
         for folder in self._writable_folders():
+            if self.plan.root:
+                os.chown(folder, NOBODY, NOBODY)
             os.utime(folder, (0, 0))  # so that any change shows
         self.fresh_state = self._scratch_state()
 
@@ -213,7 +229,7 @@ def adopt_orphans() -> None:
     try:
         call("prctl", SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     except OSError as error:
-        if error.errno != errno.EINVAL:  # older gVisor cannot, and has no level but `none` anyway
+        if error.errno != errno.EINVAL:  # older gVisor cannot
             raise
 
 
