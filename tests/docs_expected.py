@@ -48,7 +48,7 @@ def scores(dataset, results, passed, failed=()):
     def check(done):
         score = f"pass@1:\t{len(passed) / (len(passed) + len(failed)):.3f}"
         heads = [f"{dataset} (base tests)", score, f"{dataset}+ (base + extra tests)", score]
-        assert done.stdout.splitlines()[:4] == heads
+        assert done.stdout.splitlines()[-4:] == heads
         assert f"PARTIAL SCORE: {len(passed) + len(failed)} of " in done.stdout
         wanted = {task: ["pass"] for task in passed} | {task: ["fail"] for task in failed}
         for suite in ("base", "plus"):
@@ -129,7 +129,7 @@ def _(done):
     samples = done.folder / f"evalplus_results/contest/{STEM}_hf_temp_0.0.jsonl"
     [answer] = raw_rows(samples)
     assert 0 < answer["completion_tokens"] <= 64
-    assert done.stdout.splitlines()[:2] == ["contest (base tests)", "pass@1:\t0.000"]
+    assert done.stdout.splitlines()[-2:] == ["contest (base tests)", "pass@1:\t0.000"]
     assert statuses(samples.with_suffix(".eval_results.json"), "base") == {"Contest/echo": ["fail"]}
 
 
@@ -308,21 +308,6 @@ def table_row(markdown):
     return {name.strip(): cell.split()[0] for name, cell in zip(head, row, strict=True)}
 
 
-@checks(
-    "evalharness evaluate --dataset multiple-humaneval-js,multiple-humaneval-cpp"
-    f" {HF} --limit 2 --max-new-tokens 128"
-)
-def _(done):
-    """The small model may be wrong, but its answers become programs, which the toolchain judges."""
-    for lang, keyword in (("js", "function"), ("cpp", "bool")):
-        folder = done.folder / f"evalplus_results/multiple-humaneval-{lang}"
-        found = json.loads((folder / f"{STEM}_hf_temp_0.0.eval_results.json").read_text())["eval"]
-        [first], [second] = found.values()
-        assert f"{keyword} has_close_elements(" in first["solution"]
-        score = [first["base_status"], second["base_status"]].count("pass") * 50
-        assert table_row(done.stdout)[folder.name] == f"{score:.1f}"
-
-
 expect('print(reward([answer], tests=[{"inputs": ["20 22"], "outputs": ["42"]}]))', prints("[1.0]"))
 
 
@@ -331,9 +316,6 @@ def _(done):
     """It only defines a class, whose verdicts tests/languages/test_adding.py checks."""
     shown = "print(Perl().versions['perl'])"
     assert done.then(sys.executable, "-c", f"{done.text}\n{shown}").startswith("perl v5.")
-
-
-expect("print(reward([PROGRAM], tests=[TESTS]))", prints(str([2 / 3])))
 
 
 def writes(command, text):
@@ -369,14 +351,10 @@ writes(
 expect("evalharness check --dataset tasks", prints("1 of 1 references pass."))
 
 
-@checks(
-    "evalharness evaluate --dataset tasks --samples answers.jsonl",
-    "evalharness evaluate --dataset one-process.toml --samples answers.jsonl"
-    " --output-file one-process.json",
-)
+@checks("evalharness evaluate --dataset tasks --samples answers.jsonl")
 def _(done):
     assert "Failed: 1 of 1 samples (1 wrong answer)" in done.stdout
-    assert ("Can be cheated: 1 tasks" in done.stdout) == ("one-process" in done.text)
+    assert "Can be cheated" not in done.stdout
 
 
 @checks("evalharness show answers.eval_results.json invoice")
@@ -400,7 +378,7 @@ def prints_as_in_the_tutorial(start):
 expect(
     f"evalharness evaluate --dataset starter --limit 3 {HF} --dtype float32 --max-new-tokens 128"
     " --output-file model.json",
-    prints_as_in_the_tutorial("starter (base tests)"),
+    prints_as_in_the_tutorial("95% interval"),
 )
 expect("evalharness show model.json", prints_as_in_the_tutorial("Starter/2"))
 expect("evalharness compare model.json references.json", prints_as_in_the_tutorial("B - A"))
@@ -533,3 +511,13 @@ expect("print(ran.returncode, ran.output.strip(), result.passed)", prints("0 RAT
 @checks("evalharness prepare shop-commits.toml")
 def _(done):
     assert done.stdout.startswith("1 of 1 tasks are ready. They take 0.")
+
+
+@checks("evalharness export samples.eval_results.json --format sft --output chats.jsonl")
+def _(done):
+    assert [row["task_id"] for row in rows(done.folder / "chats.jsonl")] == THREE
+
+
+@checks("evalharness evaluate --dataset enamel --samples samples.jsonl --limit 1")
+def _(done):
+    assert "pass@1:\t1.000\neff@1:\t0." in done.stdout

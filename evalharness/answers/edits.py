@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from evalharness.support import fences
 
@@ -101,7 +102,7 @@ def _edit(lines: Sequence[str], start: int, name: str | None) -> tuple[Edit, int
 def _hunks(lines: Sequence[str], name: str | None) -> Iterator[Edit]:
     """Of a unified diff. Its counts of lines are ignored, since models often get them wrong."""
     hunks: list[tuple[str | None, int | None, list[str]]] = [(name, None, [])]
-    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+    for line, following in pairwise([*lines, ""]):
         if line.startswith("--- ") and following.startswith("+++ "):
             old, new = (
                 re.sub(r'^"?(?:[ab]/)?|"?(?:\t.*)?$', "", x[4:].strip()) for x in (line, following)

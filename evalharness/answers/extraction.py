@@ -1,4 +1,4 @@
-"""From a model's raw answer to the program that it meant. docs/extraction.md gives the rules."""
+"""From a model's raw answer to the program that it meant."""
 
 import logging
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""A folder of tasks as a benchmark. docs/folders.md gives the layout."""
+"""A folder of tasks as a benchmark. docs/tasks.md gives the layout."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Finding a function, and what it needs, with tree-sitter. docs/extraction.md gives the rules."""
+"""Finding a function, and what it needs, with tree-sitter. See docs/reference/answers.md."""
 
 import importlib
 import re

@@ -82,7 +82,7 @@ def picked_metric(benchmark: Benchmark, judge: Judge, tasks: Tasks) -> Metric | 
         }
         for task_id, verdicts in _judged(judge.with_rules(rules), calls, choices):
             counts = Counter(output for v in verdicts for output in v.figures.items())
-            support = [sum(map(counts.__getitem__, v.figures.items())) for v in verdicts]
+            support = [sum(counts[output] - 1 for output in v.figures.items()) for v in verdicts]
             ranked = zip(choices[task_id], support, strict=True)
             choices[task_id] = [result for result, votes in ranked if votes == max(support)]
         values |= {t: fmean(bool(r.passed) for r in best) for t, best in choices.items()}

@@ -13,6 +13,7 @@ import zlib
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -51,6 +52,21 @@ def mirror(readable: Sequence[str], hidden: Collection[str]) -> list[int]:
     return sorted({_group(folder) for path in tops for folder in (path, *path.parents)})
 
 
+def refresh(folders: Sequence[str]) -> None:
+    """For the cache's folders, in which things are built while a run goes on."""
+    entries = (entry for folder in folders if os.path.isdir(folder) for entry in os.scandir(folder))
+    states = []
+    for entry in entries:
+        with suppress(FileNotFoundError):
+            states.append((entry.path, entry.stat().st_mtime_ns))
+    _mirror_once(tuple(folders), digest(states))
+
+
+@lru_cache
+def _mirror_once(folders: tuple[str, ...], state: str) -> None:
+    mirror(folders, ())
+
+
 def _update(path: Path, hidden: set[Path]) -> None:
     stamp, target = STAMPS / digest(str(path)), _inside(path)
     state = digest(sorted(hidden), [*islice(_states(path), STAMPED_ENTRIES)])
@@ -70,10 +86,11 @@ def _states(path: Path) -> Iterator[object]:
     """From the top down, since an installer changes the upper folders. A device has no state."""
     waiting = deque([path] if path.is_dir() or path.is_file() else [])
     while waiting:
-        status = (entry := waiting.popleft()).lstat()
-        yield str(entry), status.st_mtime_ns, status.st_size
-        if stat.S_ISDIR(status.st_mode):
-            waiting += sorted(e for e in entry.iterdir() if e.name != "__pycache__")
+        with suppress(FileNotFoundError):
+            status = (entry := waiting.popleft()).lstat()
+            yield str(entry), status.st_mtime_ns, status.st_size
+            if stat.S_ISDIR(status.st_mode):
+                waiting += sorted(e for e in entry.iterdir() if e.name != "__pycache__")
 
 
 def _copy(source: str, target: str, hidden: Collection[str]) -> None:
@@ -87,7 +104,8 @@ def _copy(source: str, target: str, hidden: Collection[str]) -> None:
         for name in {*os.listdir(target)} - names:
             _remove(f"{target}/{name}")
         for name in names:
-            _copy(f"{source}/{name}", f"{target}/{name}", hidden)
+            with suppress(FileNotFoundError):  # it was removed while we looked
+                _copy(f"{source}/{name}", f"{target}/{name}", hidden)
         return
     with suppress(FileNotFoundError):
         if os.path.samestat(status, os.lstat(target)):

@@ -11,9 +11,10 @@ from dataclasses import replace
 from evalharness.sandbox.config import SandboxConfig
 from evalharness.sandbox.confined import commands, wire
 from evalharness.sandbox.fork_server import ForkServer
+from evalharness.sandbox.mirror import refresh
 from evalharness.sandbox.policy import BLOCKED, SPARE_OUTPUT, Command, Exit, Fault, Policy, Stopped
 from evalharness.sandbox.process import START_SECONDS, Process, SandboxFunction, run_to_end
-from evalharness.sandbox.visibility import LOADERS
+from evalharness.sandbox.visibility import LOADERS, inside
 from evalharness.support.errors import HarnessError
 
 MOST_SERVERS = 16  # each task may have a folder of its own, which takes a server of its own
@@ -126,6 +127,8 @@ class Sandbox:
             policy.loopback,
             policy.may_fork,
         )
+        if self.config.guards.chroot:
+            refresh(inside(policy.readable, self.config.secrets))
         with self._lock:
             if self._interrupted:
                 raise Fault("the sandbox was closed")

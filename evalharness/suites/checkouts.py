@@ -179,7 +179,9 @@ def _programs_in(prefix: Path) -> list[Path]:
 def _install(checkout: Checkout, folder: Path) -> Installed:
     clone = checkout.repository.clone_with(checkout.commit)
     recipe = checkout.recipe or official_recipe(checkout)
-    shared = shared_environment(recipe, f"{checkout.repository.name} {checkout.version}".strip())
+    shared = shared_environment(
+        recipe, f"{checkout.repository.name or 'the repository'} {checkout.version}".strip()
+    )
     tree, venv = folder / "tree", folder / "venv"
     _check_out(clone, checkout, tree)
     # SWE-bench's projects are old, and today's build tools refuse some of them.

@@ -1,4 +1,4 @@
-"""A task's folder of tests, run by its card's command. docs/test-commands.md describes it."""
+"""A task's folder of tests, run by its card's command. docs/tests.md describes it."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Python test code is run twice. docs/test-code.md describes it.
+"""Python test code is run twice. docs/tests.md describes it.
 
 The plain run, with the tests in the program's process, gives the verdict. A pass is then confirmed
 across the boundary, where the program cannot cheat. What is true of the task itself is found out

@@ -15,7 +15,7 @@ from tests.conftest import skip_outside_ci
 from tests.generating import CHAT_MODEL, need_transformers
 from tests.judging import read_results, run, write_samples
 
-PAGE = (Path(__file__).parents[2] / "docs/benchmarks.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/tasks.md").read_text()
 CARD = """
 [source]
 path = "rows.jsonl"

@@ -10,7 +10,9 @@ from tests.generating import CHAT_MODEL, need_transformers
 
 pytestmark = pytest.mark.long
 
-PAGE = (Path(__file__).parents[2] / "docs/adding-a-decoder.md").read_text()
+PAGE = (
+    (Path(__file__).parents[2] / "docs/python.md").read_text().partition("## Adding a back end")[2]
+)
 SOURCE = re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1]
 
 

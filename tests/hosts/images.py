@@ -66,6 +66,7 @@ def image(architecture, shared):
                 (folder / name).mkdir(parents=True, exist_ok=True)
             (folder / "etc/passwd").write_text("root:x:0:0::/tmp:/bin/sh\n")
             (folder / "etc/group").write_text("root:x:0:\n")
+            run("ldconfig", "-r", folder)  # by which Python finds libseccomp
             run(*install, ROOT)
             # Python would otherwise compile its library at each start, as it cannot write there.
             if sys.version_info[:2] == (3, 11):

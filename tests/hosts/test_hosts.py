@@ -77,7 +77,7 @@ def test_gvisor_with_dockers_capabilities(shared, here, tmp_path):
     capabilities = [f"CAP_{name}" for name in DOCKERS_CAPABILITIES.split()]
     config["root"] = {"path": str(image("amd64", shared)), "readonly": False}
     config["process"] |= {
-        "args": ["/bin/bash", "-c", 'ldconfig; exec "$@"', "-", *COMMAND, *KINDS],
+        "args": [*COMMAND, *KINDS],
         "env": VARIABLES,
         "capabilities": dict.fromkeys(["bounding", "effective", "permitted"], capabilities),
     }

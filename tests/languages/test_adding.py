@@ -22,7 +22,7 @@ COMPLETIONS = {
 
 
 def install(folder):
-    blocks = [text for _, text in steps(ROOT / "docs/languages.md") if "evalharness_perl" in text]
+    blocks = [text for _, text in steps(ROOT / "docs/python.md") if "evalharness_perl" in text]
     source, table = blocks
     assert len(source.splitlines()) + len(table.splitlines()) < 50
     (folder / "evalharness_perl.py").write_text(source)

@@ -1,4 +1,4 @@
-"""Finding a script, or a class, in a reply. It is taken whole. docs/extraction.md has the rules."""
+"""Finding a script, or a class, in a reply. It is taken whole."""
 
 import re
 from collections.abc import Iterator, Sequence
