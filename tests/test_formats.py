@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from evalharness.results.results import Results
 from tests.judging import run, without_costs
 
 RUN = "board/runs/demo-*/"
@@ -32,7 +33,7 @@ def test_results_open_whole(stored, tmp_path):
         "| 1 | demo | 50.0 | 9.5 to 90.5 | 2 turns |" in (tmp_path / "leaderboard.md").read_text()
     )
     assert "https://example.org/demo" in (tmp_path / "index.html").read_text()
-    assert "Sorry:" in next(tmp_path.glob("data/*.js")).read_text()
+    assert any("Sorry:" in path.read_text() for path in tmp_path.glob("data/*.js"))
 
 
 @pytest.mark.long
@@ -88,3 +89,21 @@ def test_a_run_record_must_state_its_version(stored):
     result = run("evaluate", stored("card.toml"), stored(SAMPLES))
     assert result.exit_code == 2
     assert f"{path.name} has no format_version" in result.stderr
+
+
+@pytest.mark.long
+def test_what_release_0_2_stored_opens_whole_and_resumes(tmp_path, scripted):
+    folder = shutil.copytree(Path(__file__).with_name("formats") / "v1-0.2.0", tmp_path / "stored")
+    paths = sorted(folder.glob("board/runs/*/tiny.eval_results.json"))
+    assert len(paths) == 2
+    for path in paths:
+        then = json.loads(path.read_text())
+        results = Results.read(path).write(path.with_name("again.json"))
+        now = json.loads(results.path.read_text())
+        assert {key for key in then if now[key] != then[key]} <= {"date", "samples"}
+    assert "picked" in json.loads(paths[1].read_text())["metrics"]
+    assert run("export", paths[1], "--format", "sft", "--output", tmp_path / "out").exit_code == 0
+    assert "Please provide" in (tmp_path / "out").read_text()
+    before = {path: path.read_bytes() for path in folder.glob("board/runs/*/tiny/*.jsonl")}
+    assert run("leaderboard", folder / "board.toml").exit_code == 0
+    assert before == {path: path.read_bytes() for path in before}

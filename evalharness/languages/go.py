@@ -60,6 +60,7 @@ class Go(ParsedLanguage):
             argv, {".config/go/telemetry/mode": b"off", ".tmp/_": b"", **files}
         )
         environment = {**command.environment, **SETTINGS, "TMPDIR": "$HOME/.tmp", "GOMAXPROCS": "2"}
+        environment["GOROOT"] = str(Path(GO.path).parents[1])  # which it would look up in /proc
         if "go.mod" not in files and any(b'"github.com/' in text for text in files.values()):
             environment |= self._without_modules
         return replace(command, environment=environment, links=self._cached)

@@ -35,6 +35,7 @@ class TalkingDecoder(Decoder):
 
     takes = "messages"
     takes_tools = True
+    sampling_values = frozenset({"temperature"})
     model_settings = frozenset({"engine_args"})
     neutral_engine_args = frozenset({"kill_at_turn"})
 

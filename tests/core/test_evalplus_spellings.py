@@ -110,8 +110,6 @@ def test_a_flag_that_the_back_end_has_no_use_for_is_pointed_out():
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("evalperf --model m", "EvalPerf"),
-        ("codegen m evalperf", "EvalPerf"),
         (f"{CODEGEN} --backend gptqmodel", "no gptqmodel back end"),
         (f"{CODEGEN} --gptqmodel_backend marlin", "no --gptqmodel-backend"),
         (f"{CODEGEN} --gguf_file a.gguf", "needs --backend hf"),

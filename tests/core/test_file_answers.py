@@ -257,6 +257,10 @@ def test_every_form_of_an_edit_gives_the_same_file(reply):
     assert found(reply, {"shop.py": SHOP}) == {"shop.py": TAXED}
 
 
+def test_an_empty_diff_changes_nothing():
+    assert found("```diff\n```", {"a.txt": "a\n"}) is None
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_a_real_diff_is_applied_as_it_was_made(seed):
     draw, pieces = random.Random(seed), ["a", "b", "", "  c", "```", "-- x", "+ y", '"""']

@@ -1,4 +1,7 @@
-"""Prints, as one line of JSON, what evalharness does on this host: FOLDER_OF_SAMPLES KIND..."""
+"""Prints, as one line of JSON, what evalharness does on this host: SAMPLES_FOLDER KIND...
+
+The limits are tried on those kinds of job.
+"""
 
 import json
 import subprocess
@@ -21,10 +24,10 @@ def verdicts(dataset, samples):
     return {task: rows[0].get("failure", {}).get("kind") for task, rows in tasks.items()}
 
 
-def main(folder, *kinds):
+def main(folder, *capped):
     guards = examine_host().config.guards
     found = {"guards": vars(guards)}
-    for task in ("probes", "caps"):
+    for task, kinds in {"probes": ["python", "command"], "caps": capped}.items():
         script = [sys.executable, SCENARIOS, json.dumps(vars(guards)), task]
         found[task] = {k: json.loads(subprocess.check_output([*script, k])) for k in kinds}
     completions = ["def f(x): return 2 * x", "def f(x): return x", "raise SystemExit"]

@@ -54,7 +54,7 @@ def check(command, here, is_emulated=False):
     assert "FOUND " in done.stdout, done.stdout[-3000:] + done.stderr[-3000:]
     found = json.JSONDecoder().raw_decode(done.stdout.partition("FOUND ")[2])[0]
     guards = Guards(**found["guards"])
-    print(guards)
+    print(found)
     for seen in found["probes"].values():
         assert [action for action, reached in seen["probes"].items() if reached] == []
         assert len(seen["probes"]) > 15
@@ -112,7 +112,8 @@ def test_debians_own_kernel(architecture, shared, here, tmp_path):
     }[architecture]
     need("mmdebstrap", "cpio", qemu[0])
     folder, console = image(architecture, shared), "ttyS0" if architecture == "amd64" else "ttyAMA0"
-    (folder / "init").write_text(INIT.format(" ".join([*VARIABLES, *COMMAND, *KINDS])))
+    # Emulated, a command takes longer to start than the limits that would be tried on it.
+    (folder / "init").write_text(INIT.format(" ".join([*VARIABLES, *COMMAND, "python"])))
     (folder / "init").chmod(0o755)
     with (tmp_path / "initrd").open("wb") as file:
         run("sh", "-c", "find . | cpio --quiet -o -H newc", cwd=folder, stdout=file)

@@ -76,8 +76,8 @@ def marked():
     return found
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 20
+def wait_until(condition, seconds=20):
+    deadline = time.monotonic() + seconds
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.01)
     return bool(condition())
@@ -118,7 +118,7 @@ def outlives(kind, victim):
     """Whether a daemon is still there after the sandbox's owner, or its fork server, is killed."""
     owner = psutil.Popen([sys.executable, __file__, sys.argv[1], "stall", kind, MARK])
     try:
-        assert wait_until(lambda: len(marked()) == 2)
+        assert wait_until(lambda: len(marked()) == 2, 200)  # an emulator starts slowly
         (owner if victim == "owner" else owner.children()[0]).kill()
         return not wait_until(lambda: not marked())
     finally:
