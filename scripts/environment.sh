@@ -2,7 +2,11 @@
 # the project and the extras in $1. It is .venv, or the one that EVALHARNESS_VENV names.
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 venv=${EVALHARNESS_VENV:-$PWD/.venv}
-[ -x "$venv/bin/python" ] || "${PYTHON:-python3}" -m venv "$venv"
+if [ ! -x "$venv/bin/python" ]; then
+    "${PYTHON:-python3}" -c 'import sys; sys.exit(sys.version_info < (3, 11) and
+        "Running a model needs Python 3.11 or later. Name one in the variable PYTHON.")'
+    "${PYTHON:-python3}" -m venv "$venv"
+fi
 export PATH=$venv/bin:$PATH
 
 stamp=$venv/installed-$1

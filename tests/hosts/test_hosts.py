@@ -13,7 +13,7 @@ from evalharness.sandbox.config import Guards
 from tests.hosts.images import COMMAND, ROOT, VARIABLES, image, run, write_samples
 from tests.hosts.on_host import verdicts
 from tests.repositories import make_shop, write_card
-from tests.sandbox.test_conformance import check_caps
+from tests.sandbox.test_conformance import PROBLEMS, check_caps
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.getuid() != 0, reason="needs root")]
 KINDS = ["python", "command"]
@@ -46,7 +46,7 @@ def here(shared, tmp_path_factory):
     }
 
 
-def check(command, here, is_emulated=False):
+def check(command, here, is_emulated=False, problems=PROBLEMS):
     """Gives the host's level."""
     done = subprocess.run(
         [*map(str, command)], stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=3000
@@ -66,7 +66,7 @@ def check(command, here, is_emulated=False):
         assert found[language].keys() == expected.keys()
         assert {*other.values()} <= ({"time limit"} if is_emulated else set())
     for kind, seen in found["caps"].items():
-        check_caps(seen, guards, kind)
+        check_caps(seen, guards, kind, problems)
     return guards.level
 
 
@@ -90,7 +90,10 @@ def test_gvisor_with_dockers_capabilities(shared, here, tmp_path):
         "--root",
         tmp_path / "state",
     ]
-    assert check([*runsc, "run", "--bundle", tmp_path, "evalharness"], here) == "chroot"
+    # Its /proc does not say which pages are shared, so they count for each process.
+    problems = {**PROBLEMS, "shared": PROBLEMS["hog"]}
+    command = [*runsc, "run", "--bundle", tmp_path, "evalharness"]
+    assert check(command, here, problems=problems) == "chroot"
 
 
 def test_apptainer_as_an_ordinary_user(shared, here):

@@ -49,8 +49,8 @@ def test_each_cap_stops_the_whole_tree_and_is_named(guards, user, kind):
     check_caps(observe(user, guards, "caps", kind), guards, kind)
 
 
-def check_caps(seen, guards, kind):
-    assert {name: seen[name]["problem"] for name in PROBLEMS} == PROBLEMS
+def check_caps(seen, guards, kind, problems=PROBLEMS):
+    assert {name: seen[name]["problem"] for name in problems} == problems
     assert [name for name in [*PROBLEMS, "scratch"] if seen[name]["outlived"]] == []
     assert (seen["owner"], seen["server"]) == (False, False)
 
