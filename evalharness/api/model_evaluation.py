@@ -31,10 +31,10 @@ def judge_model(
     job: GenerationRun, scoring: Scoring, output: Path | None, engines: Engines | None = None
 ) -> Results:
     checked_output(job.path, output)
-    with open_judge(job.benchmark, job.settings.judging, job.task_ids) as judge:
+    with open_judge(job.benchmark, job.settings.judging, job.task_ids) as judge, job.progress:
         evaluation = Evaluation(job.benchmark, judge)
         feedback = Feedback(judge) if job.is_multi_turn else None
-        with job.progress, closing(generate_samples(job, feedback, engines)) as samples:
+        with closing(generate_samples(job, feedback, engines)) as samples:
             for sample in samples:
                 job.progress.watch(sample.task_id, evaluation.add(sample)[-1])
         evaluation.sort_by_index()

@@ -10,6 +10,7 @@ from evalharness.support.errors import HarnessError
 
 T = TypeVar("T")
 TEMPLATE_TOKENS = 1024  # for what a server adds to a prompt, such as its words about tools
+REFUSALS = {*range(400, 500), 503, 529} - {408}
 
 
 class CapReached(HarnessError):
@@ -52,13 +53,14 @@ class Budget:
             self._in_flight.append(most)
         try:
             reply = send()
-            if (counts := counts_in(reply)).get("completion_tokens") is not None:
+            counts = counts_in(reply)
+            if None not in (counts.get("prompt_tokens"), counts.get("completion_tokens")):
                 cost = self._prices.of_answer(counts)
             return reply
         except Exception as error:
             # A refusal is free. A request that timed out or broke off may yet be billed.
             status = getattr(error, "status", None) or getattr(error, "status_code", None)
-            cost = 0 if status in range(400, 504) and status != 408 else most
+            cost = 0 if status in REFUSALS else most
             raise
         finally:
             with self._changed:

@@ -2,10 +2,9 @@
 
 import logging
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, wait
-from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -28,7 +27,7 @@ class Progress:
         self._total, self._prices = total, prices
         self._answers = self._cut_off = self._tokens = 0
         self._cost = 0.0
-        self._pending: set[Future[Verdict]] = set()
+        self._pending: deque[tuple[str, Future[Verdict]]] = deque()
         self._judged, self._passed = Counter[str](), Counter[str]()
 
     def __enter__(self) -> None:
@@ -36,7 +35,8 @@ class Progress:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, CapReached):
-            wait([*self._pending])
+            wait([verdict for _, verdict in self._pending])
+        self._pending = deque(pair for pair in self._pending if pair[1].done())
         if isinstance(error, CapReached | KeyboardInterrupt) and self._answers:
             logger.info("PARTIAL, after %d of %d answers: %s", self._answers, self._total, self)
 
@@ -64,17 +64,15 @@ class Progress:
                     logger.info("%d of %d answers: %s", self._answers, self._total, self)
 
     def watch(self, task_id: str, verdict: Future[Verdict]) -> None:
-        self._pending.add(verdict)
-        verdict.add_done_callback(partial(self._record, task_id))
-
-    def _record(self, task_id: str, verdict: Future[Verdict]) -> None:
-        if not (verdict.cancelled() or verdict.exception()):
-            self._passed[task_id] += not verdict.result().failure
-            self._judged[task_id] += 1
-        self._pending.discard(verdict)
+        self._pending.append((task_id, verdict))
 
     def __str__(self) -> str:
-        rates = [self._passed[task] / count for task, count in [*self._judged.items()]]
+        while self._pending and self._pending[0][1].done():
+            task_id, verdict = self._pending.popleft()
+            if not (verdict.cancelled() or verdict.exception()):
+                self._passed[task_id] += not verdict.result().failure
+                self._judged[task_id] += 1
+        rates = [self._passed[task] / count for task, count in self._judged.items()]
         parts = [f"score {fmean(rates):.3f} on {len(rates)} tasks"] if rates else []
         parts += [f"{self._cut_off} cut off", f"{self._tokens:,} tokens"]
         return ", ".join(

@@ -77,9 +77,7 @@ def summarize(boards: Sequence[Board]) -> Summary:
     if any(PLUS in board.tables for board in boards):
         captions.append(PLUS_CAPTION)
     if len(shared) < len(columns):
-        captions.append(
-            f"The order is by {', '.join(titles[n] for n in shared)}, which most share."
-        )
+        captions.append("The order is by the benchmarks that most models share.")
     if any(board.metrics for board in boards):
         captions.append(METRIC_CAPTION)
     return Summary(
@@ -105,7 +103,7 @@ def as_markdown(summary: Summary) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     table.insert(1, ["-" * width for width in widths])
     lines = [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in table]
-    lines += ["", " ".join(map(for_markdown, [summary.caption, *summary.common_notes])), ""]
+    lines += ["", " ".join([summary.caption, *map(for_markdown, summary.common_notes)]), ""]
     lines += [f"{n}. {for_markdown(note)}" for n, note in enumerate(summary.footnotes, 1)]
     return "\n".join(lines).rstrip() + "\n"
 

@@ -161,7 +161,7 @@ PROBES = [
         "run 200 threads",
         """
         for _ in range(200):
-            threading.Thread(target=time.sleep, args=[1], daemon=True).start()
+            threading.Thread(target=time.sleep, args=[60], daemon=True).start()
         time.sleep(1)
         """,
         only_for_python=True,

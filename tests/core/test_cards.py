@@ -72,7 +72,7 @@ def test_one_benchmark_mixes_the_kinds_and_works_in_every_command(card, tmp_path
     samples = write_samples(tmp_path / "s.jsonl", rows)
     assert "0 of 3 samples compile" in run("syncheck", samples, card()).stdout
     said = run("evaluate", card(), samples, "--extract").stdout
-    assert said.splitlines()[:-1] == ["mine (base tests)", "pass@1:\t1.000"]
+    assert said.splitlines()[1:] == ["mine (base tests)", "pass@1:\t1.000"]
     summary = ["3 of 3 references pass.", "passes with a constant answer: 3"]  # one test each
     assert run("check", card()).stdout.splitlines()[-2:] == summary
 

@@ -120,7 +120,7 @@ def test_evaluate_gives_intervals_and_any_k(tmp_path):
     stored = read_results(samples)
     assert stored["pass_at_k"]["base"] == pytest.approx({"pass@1": 1 / 3, "pass@2": 2 / 3})
     low, high = stored["intervals"]["base"]["pass@2"]
-    assert f"95% interval, base tests, k=2: {low:.3f} to {high:.3f}" in result.stdout
+    assert f"; base tests, k=2: {low:.3f} to {high:.3f}" in result.stdout
     assert result.stdout.count("pass@1") == 1
     assert "pass@5 needs 5 samples" in result.stderr
     assert evaluate(samples, "--k", "0").exit_code == 2

@@ -33,7 +33,7 @@ def only_base(task):
 def test_references_score_one_in_evalpluss_words(tmp_path):
     result = evaluate(write_samples(tmp_path / "s.jsonl", RIGHT))
     assert result.exit_code == 0
-    assert result.stdout.splitlines()[:4] == [
+    assert result.stdout.splitlines()[-4:] == [
         "starter (base tests)",
         "pass@1:\t1.000",
         "starter+ (base + extra tests)",

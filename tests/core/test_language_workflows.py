@@ -212,7 +212,7 @@ def test_results_name_the_toolchain_and_the_raw_answers(tools, tmp_path, lang):
     samples = write_samples(tmp_path / "s.jsonl", rows)
     said, results = run("evaluate", dataset, samples, "--no-extract").stdout, read_results(samples)
     assert "pass@1:\t0.500" in said
-    assert "Can be cheated: 1 tasks" in said
+    assert "Can be cheated" not in said
     assert (results["raw_answers"], results["coverage"]["cheatable_tasks"]) == (1, [ONE])
     [versions] = results["toolchains"].values()
     assert [*versions] == [{"js": "node", "cpp": "g++"}[lang]]

@@ -232,3 +232,11 @@ def test_wandb_reads_back_an_offline_run(tmp_path):
     assert "--samples" not in str(records)
     table = json.loads(next(tmp_path.rglob("samples*.table.json")).read_text())
     assert [row[2] for row in table["data"]] == [True, False]
+
+
+def test_ctrl_c_gives_the_score_so_far_and_how_to_go_on(scripted, tmp_path):
+    job = ["--model", "m", "--backend", "scripted", "--root", tmp_path, "--dataset", "starter"]
+    assert run("evaluate", *job, "--limit", 2).exit_code == 0
+    told = run("evaluate", *job, "--engine-arg", "interrupt_after=3").stderr
+    assert "PARTIAL, after 5 of 20 answers: " in told
+    assert "the same command resumes it" in told

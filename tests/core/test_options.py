@@ -101,7 +101,7 @@ def test_only_neutral_options_leave_a_stamp_alone(tmp_path):
     assert stamp("") == stamp("bs = 2\ntimeout = 5\nno_cache = true") != stamp("seed = 1")
     never_in_a_config = {"name", "root", "ray"}
     neutral = {"parallel", "gpus", "bs", "dp", "timeout", "max_retries", "no_cache"}
-    neutral |= {"input_price", "output_price", "cached_input_price"}
+    neutral |= {"input_price", "output_price", "cached_input_price", "max_cost"}
     assert NEUTRAL - never_in_a_config == neutral
 
 

@@ -52,6 +52,7 @@ def trials(monkeypatch):
         return real(self, job, shared)
 
     monkeypatch.setattr(LocalWorker, "run", counted)
+    monkeypatch.setattr("evalharness.api.evaluation.picked_metric", lambda *_: None)  # it runs more
     return sources
 
 

@@ -134,11 +134,12 @@ def test_the_summary_has_a_row_for_each_model_and_says_what_qualifies_a_score(tm
     assert summary_markdown(files).splitlines() == [
         "| Model | demo                  | other                           |",
         "| ----- | --------------------- | ------------------------------- |",
-        "| m     | 75.0 (30.1 to 95.4)   | 50.0 (9.5 to 90.5) [1, 2, 3, 4] |",
         "| n     | 100.0 (51.0 to 100.0) | not run                         |",
+        "| m     | 75.0 (30.1 to 95.4)   | 50.0 (9.5 to 90.5) [1, 2, 3, 4] |",
         "",
-        "Scores are pass@1 in percent, with 95% intervals over the tasks. Settings: 1 sample per "
-        "task, greedy decoding, asked in chat, up to 64 new tokens.",
+        "Scores are pass@1 in percent, with 95% intervals over the tasks. The order is by the "
+        "benchmarks that most models share. Settings: 1 sample per task, greedy decoding, asked in "
+        "chat, up to 64 new tokens.",
         "",
         "1. A partial score, over 2 tasks, so not comparable with a full one.",
         "2. Can be cheated: 2 tasks, whose tests share the program's process.",

@@ -102,8 +102,8 @@ def test_tokens_and_cost_go_beside_the_path(server, tmp_path):
     row = raw_rows(samples_file(result))[0]
     assert (row["reasoning_tokens"], row["cached_tokens"], "seconds" in row) == (300, 400, True)
     assert "3,000 input (1,200 cached), 1,500 output (900 reasoning)" in result.stderr
-    assert "prices: 1.92\n" in result.stderr  # 1800 * 200 + 1200 * 50 + 1500 * 1000
-    assert "prices: 2.10\n" in codegen(tmp_path, *server.job, *PRICES).stderr
+    assert "currency: 1.92\n" in result.stderr  # 1800 * 200 + 1200 * 50 + 1500 * 1000
+    assert "currency: 2.10\n" in codegen(tmp_path, *server.job, *PRICES).stderr
     assert "needs both" in codegen(tmp_path, *server.job, *PRICES[:2]).stderr
 
 
@@ -143,7 +143,7 @@ def test_how_an_answer_ended_is_its_kind_of_failure(server, tmp_path):
     results = read_results(path)
     assert results["failures"] == {"filtered": 1, "refused": 1, "cut off": 1}
     assert results["pass_at_k"]["base"]["pass@1"] == 0.25
-    for words in ("FILTERED", "REFUSED", "--protocol reasoning", "prices: 2.80"):
+    for words in ("FILTERED", "REFUSED", "--protocol reasoning", "currency: 2.80"):
         assert words in first.stdout
     assert evaluate(path, *PRICES).stdout == first.stdout
     assert evaluate(raw_path(path), "--extract", *PRICES).stdout == first.stdout

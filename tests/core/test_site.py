@@ -371,8 +371,9 @@ def test_each_kind_of_run_is_shown(kinds_site, any_browser):
         while "Loading" in evaluate_script("document.body.innerText"):
             assert time.monotonic() < deadline
         evaluate_script('document.querySelector("dialog [aria-expanded]")?.click()')
-        shown = "".join(evaluate_script("document.body.innerText").split())
-        assert [text for text in texts if text.replace(" ", "") not in shown] == []
+        # Firefox's innerText lags behind what a click has just put into an open dialog.
+        while missing := [t for t in texts if t not in evaluate_script("document.body.innerText")]:
+            assert time.monotonic() < deadline, missing
 
     shows("benchmark=starter%2B", "after turn 1", "2 turns", "size")
     shows("benchmark=starter%2B&task=Starter/0&of=long", str(list(range(500))))

@@ -54,7 +54,7 @@ def test_a_corrected_answer_scores_0_and_then_1(job, tmp_path):
     result = run("evaluate", *job(program("n"), program("n + n")))
     assert "pass@1:\t1.000" in result.stdout
     assert "MULTI-TURN SCORE: up to 3 turns" in result.stdout
-    assert re.search("After turn 1: base 0.000 .*\nAfter turn 2: base 1.000 ", result.stdout)
+    assert re.search("After turn 1: base 0.000 .*; After turn 2: base 1.000 ", result.stdout)
     assert [len(batch) for batch in asked] == [3, 3]  # side by side, and over once they pass
     assert "double(3) returned 3, expected 6" in last_messages()[1]["content"]
     assert str(HIDDEN) not in repr(asked)
@@ -107,7 +107,7 @@ def test_a_killed_run_repeats_no_answer(job, tmp_path):
 )
 def test_a_call_is_answered(job, call, role, reply):
     result = run("evaluate", *job(call, program("n + n")), "--run-python")
-    assert re.search("After turn 1: base 0.000 .*\nAfter turn 2: base 1.000 ", result.stdout)
+    assert re.search("After turn 1: base 0.000 .*; After turn 2: base 1.000 ", result.stdout)
     assert last_messages()[-1]["role"] == role
     assert last_messages()[-1]["content"].startswith(reply)
 

@@ -199,12 +199,12 @@ def test_the_agent_resolves_a_task_only_with_the_right_edit_and_resumes(
         summary = evaluate(
             card, server, tmp_path, "--input-price", 1000, "--output-price", 0
         ).stdout
-        assert len(server.requests) == 4 + 1 + 4  # with one to see that the model is the same
+        assert len(server.requests) == 4 + 4  # since a paid run asks nothing twice
         for line in (
             "pass@1:\t0.500",
             "Agent: mini-swe-agent 2.",
             "800 input, 80 output",
-            "prices: 0.8000",
+            "currency: 0.8000",
         ):
             assert line in summary
         [results] = tmp_path.rglob("*.eval_results.json")
@@ -223,6 +223,14 @@ def test_the_agent_resolves_a_task_only_with_the_right_edit_and_resumes(
         changed = evaluate(card, server, tmp_path)
         assert "its model has changed" in changed.stderr
         assert "pass@1:\t1.000" in changed.stdout
+
+
+def test_an_agent_keeps_to_a_cap(card, tmp_path):
+    """A reply costs 0.01, and might have cost 0.05."""
+    cap = ["--input-price", 0, "--output-price", 1000, "--max-new-tokens", 50, "--max-cost", 0.075]
+    with scripted_agent(commands) as server:
+        assert evaluate(card, server, tmp_path, *cap).exit_code == 3
+        assert len(server.requests) == 3
 
 
 @pytest.mark.parametrize(

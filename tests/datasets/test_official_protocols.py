@@ -144,7 +144,7 @@ def test_the_official_runners_file_is_scored_by_column(release, tmp_path):
     command = ["evaluate", "--dataset", "livecodebench-v1", "--samples", samples, "--parallel", 1]
     printed = run(*command, "--by", "Difficulty").stdout
     assert "PARTIAL SCORE: 2 of 400 tasks" in printed
-    assert "By difficulty, hard (1 tasks): base 1.000" in printed
+    assert "; hard (1 tasks): base 1.000" in printed
     assert "samples per task 1 (official: 10)" in printed
     results = read_results(samples)
     assert results["pass_at_k"]["base"]["pass@1"] == 0.5

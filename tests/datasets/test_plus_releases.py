@@ -101,7 +101,7 @@ def test_a_real_models_base_verdicts_are_evalpluss(shared, tmp_path, name, score
     output = tmp_path / "results.json"
     options = ["--base-only", "--min-time-limit", 1, "--output-file", output]
     result = run("evaluate", "--dataset", name, "--samples", samples, *options)
-    assert result.stdout.startswith(f"{name} (base tests)\npass@1:\t{score}\n")
+    assert result.stdout.endswith(f"{name} (base tests)\npass@1:\t{score}\n")
 
     def passing(path):
         results = json.loads(path.read_text())["eval"]

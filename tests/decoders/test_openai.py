@@ -277,7 +277,7 @@ def test_reasoning_is_stored_apart(server, run, tmp_path, opener, text, finish, 
     else:
         assert "cut off in its reasoning" in program["extraction_problem"]
         summary = evaluate(path).stdout
-        assert "Cut off by the token limit: 1 of 1" in summary
+        assert "Failed: 1 of 1 samples (1 cut off)" in summary
         assert "1 cut off" in summary
 
 

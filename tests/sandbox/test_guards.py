@@ -252,6 +252,7 @@ def test_a_fork_holds_nothing_of_an_earlier_job(pool):
 
 def refuse(monkeypatch, *names):
     real = host._problem_with
+    monkeypatch.setattr(host, "host_state", lambda: names)  # another host, so nothing is remembered
     monkeypatch.setattr(
         host,
         "_problem_with",

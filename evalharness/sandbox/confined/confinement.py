@@ -220,7 +220,8 @@ class Confinement:
     def _remove(self, *options: str) -> None:
         # Unlike shutil, these cope with any depth of folders and with folders made unreadable.
         folder = os.path.dirname(self.scratch)
-        os.spawnlp(os.P_WAIT, "chmod", "chmod", "-R", "u+rwx", folder)
+        if not self.plan.root:  # root needs no rights, and would change a library through its link
+            os.spawnlp(os.P_WAIT, "chmod", "chmod", "-R", "u+rwx", folder)
         if os.spawnlp(os.P_WAIT, "find", "find", folder, *options, "-delete"):
             raise OSError(f"cannot empty {folder}")
 
