@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from importlib.metadata import packages_distributions, version
-from importlib.util import find_spec
 from itertools import count
 from typing import Any
 
@@ -32,7 +31,6 @@ ENVIRONMENT = {
     # A forked engine would inherit our threads' locks and our open files.
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
 }
-OLDEST_PYTHON = (3, 11)
 SHORTEST_CONTEXT = 2048
 LONG_CONTEXT = 8192
 AS_LONG_AS_FITS = -1
@@ -107,15 +105,6 @@ class VllmDecoder(Decoder):
         self._names = map(str, count())
         self._room = 0
         """The longest request that the running engine was started for."""
-
-    @classmethod
-    def check_installed(cls) -> None:
-        if sys.version_info < OLDEST_PYTHON and not find_spec("vllm"):
-            raise InputError(
-                "vLLM needs Python 3.11 or later. On this Python, use --backend hf, or a vLLM "
-                "server with --backend openai --base-url URL."
-            )
-        super().check_installed()
 
     @classmethod
     def load_tokenizer(cls, settings: ModelSettings) -> Tokenizer:

@@ -47,6 +47,8 @@ def require_posix() -> None:
 def require_extra(extra: str, *modules: str) -> None:
     """Check that the modules are installed, without the seconds that importing them takes."""
     missing = [module for module in modules if not _is_installed(module)]
+    if sys.version_info < (3, 11) and (newer := {*missing} & {"mlflow", "transformers", "vllm"}):
+        raise InputError(f"This needs {min(newer)}, which needs Python 3.11 or later.")
     if missing:
         raise InputError(
             f"This needs packages that are not installed ({', '.join(missing)}). "

@@ -239,7 +239,7 @@ def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch, backen
     monkeypatch.setitem(sys.modules, "transformers", None)
     result = codegen(tmp_path, "--model", "m", "--backend", backend)
     assert result.exit_code == 2
-    is_too_old = backend == "vllm" and sys.version_info < (3, 11)
+    is_too_old = sys.version_info < (3, 11)
     assert ("Python 3.11" if is_too_old else f'pip install ".[{backend}]"') in result.stderr
 
 

@@ -192,6 +192,8 @@ def tracked(folder, tracker, **variables):
 
 @pytest.mark.long
 def test_mlflow_reads_back_a_run_and_its_failure_loses_nothing(tmp_path, monkeypatch):
+    if sys.version_info < (3, 11):
+        pytest.skip("MLflow needs Python 3.11")
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     from mlflow import MlflowClient
 

@@ -71,7 +71,10 @@ def test_a_switch_that_is_refused_is_named_as_it_was_given(tmp_path, scripted):
 
 
 def test_every_generation_option_fills_one_field():
-    names = [option.name for option, _ in option_values(codegen_settings({"model": "m"}))]
+    names = [
+        option.name
+        for option, _ in option_values(codegen_settings({"model": "m", "backend": "hf"}))
+    ]
     read_by_name = ["greedy", "force_base_prompt", "force_chat", "max_cost"]
     assert sorted(names + read_by_name) == sorted(
         [*declared(GenerateOptions), *declared(JudgeOptions)]

@@ -15,7 +15,7 @@ from evalharness.sandbox.confined.commands import nameless_file
 from evalharness.sandbox.confined.confinement import MAX_OPEN_FILES, adopt_orphans
 
 from .program import compile_preamble, prepare
-from .script import compile_script, main_module, run_as_main, stand_in_for_system
+from .script import compile_script, make_main_module, run_as_main, stand_in_for_system
 
 if sys.platform != "win32":  # where nothing is judged, but benchmarks are still loaded
     import resource
@@ -39,7 +39,8 @@ def rerun_script(
     resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
     for stream in (0, 1):  # so that Python's streams are made for files, as the runs' will be
         os.dup2(nameless_file(), stream)
-    code, modules = compile_script(source), [main_module(compile_preamble(preamble))]
+    code = compile_script(source)
+    make_main_module(compile_preamble(preamble))
     stand_in_for_system(source)
     folders = [folder for folder in (".", "..", "../tmp") if os.path.exists(folder)]
     changed = [os.stat(folder).st_ctime_ns for folder in folders]
@@ -54,7 +55,7 @@ def rerun_script(
                     os.dup2(given, 0)
                     os.dup2(printed, 1)
                     os.closerange(3, MAX_OPEN_FILES)
-                    run_as_main(code, source, modules.pop())
+                    run_as_main(code, source)
                     os._exit(0)
                 finally:
                     os._exit(1)

@@ -42,7 +42,8 @@ def run_script(
         code = compile_script(source)
         if stdin is not None:
             stand_in_for_system(source)
-            run_as_main(code, source, main_module(compile_preamble(preamble)))
+            make_main_module(compile_preamble(preamble))
+            run_as_main(code, source)
     except BaseException as error:
         failure = describe(error)
         with suppress(Exception):  # it may have closed its output
@@ -75,7 +76,7 @@ def _as_function(source: str) -> CodeType:
     return compile(ast.fix_missing_locations(outline), FILENAME, "exec", dont_inherit=True)
 
 
-def main_module(preamble: CodeType) -> ModuleType:
+def make_main_module(preamble: CodeType) -> None:
     """With the streams and the names that a script starts with."""
     streams = {"stdin": open(0, closefd=False), "stdout": open(1, "w", closefd=False)}  # noqa: SIM115
     vars(sys).update(streams, **{f"__{name}__": each for name, each in streams.items()})
@@ -83,10 +84,10 @@ def main_module(preamble: CodeType) -> ModuleType:
     module = sys.modules["__main__"] = ModuleType("__main__")
     module.__file__ = os.path.abspath(FILE)
     exec(preamble, vars(module))
-    return module
 
 
-def run_as_main(code: CodeType, source: str, module: ModuleType) -> None:
+def run_as_main(code: CodeType, source: str) -> None:
+    module = sys.modules["__main__"]  # which nothing else may hold, or its objects would stay
     try:
         exec(code, vars(module))
     except SystemExit as end:
