@@ -2,6 +2,8 @@
 
 import gc
 import logging
+import os
+import sys
 from typing import Any
 
 import click
@@ -34,6 +36,8 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         gc.set_threshold(20_000)  # or importing takes a tenth longer
+        if not sys.stderr.isatty():  # transformers' bars would fill a log
+            os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
         logger = logging.getLogger("evalharness")
         logger.handlers = [WarningHandler()]
         logger.setLevel(logging.INFO)

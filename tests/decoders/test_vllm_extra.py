@@ -1,6 +1,7 @@
 import sys
 from configparser import ConfigParser
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from packaging.requirements import Requirement
@@ -19,7 +20,7 @@ def test_the_extra_installs_on_every_python_and_leaves_out_versions_that_ignore_
 
 
 def test_an_older_python_is_named_as_the_cause(monkeypatch):
-    monkeypatch.setattr(vllm, "OLDEST_PYTHON", (3, sys.version_info.minor + 1))
-    monkeypatch.setattr(vllm, "find_spec", lambda name: None)
+    monkeypatch.setattr("evalharness.support.errors.sys", SimpleNamespace(version_info=(3, 10)))
+    monkeypatch.setitem(sys.modules, "vllm", None)
     with pytest.raises(InputError, match="needs Python"):
         vllm.VllmDecoder.check_installed()
