@@ -109,8 +109,8 @@ def test_apptainer_as_an_ordinary_user(shared, here):
 
 @pytest.mark.parametrize("architecture", ["amd64", "arm64"])
 def test_debians_own_kernel(architecture, shared, here, tmp_path):
-    qemu = {
-        "amd64": ["qemu-system-x86_64", "-accel", "kvm", "-accel", "tcg", "-cpu", "max"],
+    qemu = {  # without KVM, which inside another virtual machine is slower still
+        "amd64": ["qemu-system-x86_64", "-cpu", "Nehalem"],
         "arm64": ["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a72"],
     }[architecture]
     need("mmdebstrap", "cpio", qemu[0])
