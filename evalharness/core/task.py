@@ -279,5 +279,11 @@ class Suite:
         return "\n".join([*parts, getattr(self, "checker", None) or "", *self.sources])
 
 
+def with_visible_tests(task: Task) -> Task:
+    """Its first suite's tests that stand in its prompt. With none, a program is only loaded."""
+    name = next(iter(task.suites))
+    return replace(task, suites={name: task.suite(name).visible_tests(task.statement)})
+
+
 def before_stops(text: str, stops: Sequence[str]) -> str:
     return text[: min((text.index(stop) for stop in stops if stop in text), default=None)]

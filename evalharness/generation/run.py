@@ -111,7 +111,7 @@ class GenerationRun:
 
     def plan_for(self, finding: Finding | None) -> Plan:
         plan = make_plan(self.settings, self._as_given, self.decoder_class, finding)
-        if self.settings.model.max_turns > 1 and plan.prompter.mode is Mode.DIRECT:
+        if self.is_multi_turn and plan.prompter.mode is Mode.DIRECT:
             can_chat = self.benchmark.protocol.raw or plan.prompter.infills
             remedy = " Add --force-chat." if can_chat else " Give --max-turns 1 for a base model."
             raise InputError(f"--max-turns needs chat, and so a chat template.{remedy}")

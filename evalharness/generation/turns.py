@@ -11,7 +11,7 @@ from tqdm import tqdm
 from evalharness.answers.aider import AiderFiles
 from evalharness.answers.extraction import extract_program
 from evalharness.core.sample import Sample
-from evalharness.core.task import Task
+from evalharness.core.task import Task, with_visible_tests
 from evalharness.core.verdict import BrokenTask
 from evalharness.generation.answer import LENGTH, Answer, ToolCall
 from evalharness.generation.answer_files import Key, Row, RowFile
@@ -85,12 +85,6 @@ class Feedback:
             return lambda: f"Error: only {MOST_CALLS} calls of a turn are run."
         job = partial(run_snippet, code, self._judge.rules_for(task))
         return self._judge.pool.submit(job, urgency=1).result
-
-
-def with_visible_tests(task: Task) -> Task:
-    """Its first suite's tests that stand in its prompt. With none, a program is only loaded."""
-    name = next(iter(task.suites))
-    return replace(task, suites={name: task.suite(name).visible_tests(task.statement)})
 
 
 def is_well_formed(call: ToolCall) -> bool:

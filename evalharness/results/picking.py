@@ -13,9 +13,8 @@ from statistics import fmean
 
 from evalharness.core.benchmark import Benchmark
 from evalharness.core.config import JudgeConfig
-from evalharness.core.task import BASE, Program, Task
+from evalharness.core.task import BASE, Program, Task, with_visible_tests
 from evalharness.core.verdict import PASS, Baseline, BrokenTask, SuiteVerdict, Verdict
-from evalharness.generation.turns import with_visible_tests
 from evalharness.judge.judge import Judge
 from evalharness.languages.python.running import policy_for
 from evalharness.results.metrics import Metric, Tasks

@@ -17,8 +17,6 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
-from filelock import FileLock
-
 from evalharness.sandbox.confined.confinement import NOBODY
 from evalharness.support.digests import digest
 
@@ -32,6 +30,8 @@ STAMPED_ENTRIES = 3000
 
 def mirror(readable: Sequence[str], hidden: Collection[str]) -> list[int]:
     """Brings those paths up to date in ROOT, and gives the groups that may read them."""
+    from filelock import FileLock  # late, since it is slow to import
+
     real = {Path(path).resolve() for path in readable}
     tops = sorted(path for path in real if real.isdisjoint(path.parents))
     HOME.mkdir(0o700, parents=True, exist_ok=True)

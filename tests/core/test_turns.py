@@ -10,8 +10,8 @@ import pytest
 
 from evalharness.answers.formats import NO_PROGRAM
 from evalharness.benchmarks.loading import load_benchmark
-from evalharness.core.task import BASE
-from evalharness.generation.turns import MALFORMED, with_visible_tests
+from evalharness.core.task import BASE, with_visible_tests
+from evalharness.generation.turns import MALFORMED
 from tests.core.scripted_decoder import asked
 from tests.generating import codegen, raw_rows, samples_file
 from tests.judging import read_results, run, write_samples
