@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ BOOT = (
     "main(int(sys.argv.pop()))"
 )
 ENVIRONMENT = {
+    "LD_BIND_NOW": "1",  # else each fork looks up the same symbols again
     "PYTHONHASHSEED": "0",
     "PYTHONUTF8": "1",
     "MPLBACKEND": "Agg",
@@ -35,6 +36,16 @@ ENVIRONMENT = {
 }
 NO_ADDRESS_RANDOMIZATION = 0x40000
 ASK_PERSONALITY = 0xFFFFFFFF
+MOST_AT_ONCE = 16
+
+
+class Fork(NamedTuple):
+    """A process that waits for its job."""
+
+    pid: int
+    """As the server knows it."""
+    requests: int
+    replies: int
 
 
 class Ending(NamedTuple):
@@ -52,6 +63,10 @@ class ForkServer:
         self.peak_memory = 0
         """Of its measured jobs that have ended."""
         self.users = 0
+        self._spares: list[Fork] = []
+        self._forks_used = 0
+        # A job must have no way to signal a waiting fork, and a folder is mounted for each job.
+        self._keeps_spares = self.guards.seccomp and not (policy.is_tree or policy.folder)
         job_modules = *config.job_modules, *policy.job_modules
         python = config.python
         settings = python.import_path, python.editable, tuple(config.plan(policy)), job_modules
@@ -75,12 +90,17 @@ class ForkServer:
             self._control.sendall(pickle.dumps((*settings, policy.imports)))
             self.scratch = os.fsdecode(b"".join(iter(lambda: self._receive(1), b"\0")))
 
-    def fork(self, descriptors: Sequence[int]) -> int:
-        """The id is the one that the server knows it by."""
-        with self._talking():
-            socket.send_fds(self._control, [wire.ORDER.pack(wire.FORK, 0, False)], descriptors)
-            self.users += 1
-            return int(wire.PID.unpack(self._receive(wire.PID.size))[0])
+    def fork(self, streams: Sequence[int]) -> Fork:
+        """`streams` become its standard output and error. The caller closes its pipes."""
+        if streams or not self._keeps_spares:
+            [fork] = self._make_forks(1, streams)
+        else:  # many in a row cost the server hardly more than one
+            count = min(1 + self._forks_used // 4, MOST_AT_ONCE)
+            self._spares = self._spares or self._make_forks(count, ())
+            fork = self._spares.pop(0)
+            self._forks_used += 1
+        self.users += 1
+        return fork
 
     def outer_pid(self, newest: int) -> int:
         """Where it has a PID namespace. gVisor's /proc does not say which process has which id."""
@@ -118,8 +138,24 @@ class ForkServer:
             return ""
         self.interrupt()
         self._control.close()
+        while self._spares:
+            for pipe in self._spares.pop()[1:]:
+                os.close(pipe)
         complaints = self._process.communicate()[1].decode(errors="replace")
         return complaints.strip().rpartition("\n")[2]
+
+    def _make_forks(self, count: int, streams: Sequence[int]) -> list[Fork]:
+        with ExitStack() as theirs, ExitStack() as ours:
+            requests = [open_pipe(theirs, ours) for _ in range(count)]
+            replies = [open_pipe(ours, theirs) for _ in range(count)]
+            descriptors = [*(end for end, _ in requests), *(end for _, end in replies), *streams]
+            with self._talking():
+                order = wire.ORDER.pack(wire.FORK, count, False)
+                socket.send_fds(self._control, [order], descriptors)
+                pids = wire.PID.iter_unpack(self._receive(count * wire.PID.size))
+            ours.pop_all()
+        ends = zip(pids, requests, replies, strict=True)
+        return [Fork(pid, writing, reading) for (pid,), (_, writing), (reading, _) in ends]
 
     def _receive(self, size: int) -> bytes:
         data = self._control.recv(size, socket.MSG_WAITALL)
@@ -133,6 +169,13 @@ class ForkServer:
             yield
         except OSError as error:
             raise Fault(self.close() or "the fork server has died") from error
+
+
+def open_pipe(closes_reading: ExitStack, closes_writing: ExitStack) -> tuple[int, int]:
+    reading, writing = os.pipe()
+    closes_reading.callback(os.close, reading)
+    closes_writing.callback(os.close, writing)
+    return reading, writing
 
 
 @contextmanager

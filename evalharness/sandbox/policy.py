@@ -106,8 +106,6 @@ class Exit:
     waited_seconds: float
     """Asleep, and not waiting for a core."""
     peak_memory_bytes: int
-    strays: int = 0
-    """How many processes it left running. They were killed."""
     report: Frame | None = None
     """What a Python job replied."""
     files: Mapping[str, bytes] = field(default_factory=dict)

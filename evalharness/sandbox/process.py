@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 from evalharness.sandbox.confined import wire
-from evalharness.sandbox.fork_server import Ending, ForkServer
+from evalharness.sandbox.fork_server import Ending, ForkServer, open_pipe
 from evalharness.sandbox.monitor import ResourceMonitor
 from evalharness.sandbox.policy import (
     BLOCKED,
@@ -25,6 +25,7 @@ from evalharness.sandbox.policy import (
     out_of_memory,
     out_of_time,
 )
+from evalharness.sandbox.usage import LoneProcess
 
 START_SECONDS = 60
 READ_SIZE = 1 << 16
@@ -85,13 +86,8 @@ class Process:
 
     def _fork(self, streams: Sequence[int]) -> None:
         server, policy = self._server, self._policy
-        self._pipes += os.pipe()
-        self._pipes += os.pipe()
-        their_requests, self._requests, self.replies, their_replies = self._pipes
-        pid = self._pid = server.fork([their_requests, their_replies, *streams])
-        self._pipes = [self._requests, self.replies]
-        os.close(their_requests)
-        os.close(their_replies)
+        pid, self._requests, self.replies = server.fork(streams)
+        self._pid, self._pipes = pid, [self._requests, self.replies]
         os.set_blocking(self._requests, False)
         if policy.is_tree:
             pid = self._group = server.outer_pid(pid) if server.guards.namespaces else pid
@@ -194,7 +190,7 @@ def _poll(pipe: int, event: int, milliseconds: float) -> bool:
 class _Output:
     """Standard output and error, which share one cap."""
 
-    def __init__(self, pipes: list[int], limit: int) -> None:
+    def __init__(self, pipes: Sequence[int], limit: int) -> None:
         self.limit = limit
         self.texts = {pipe: bytearray() for pipe in pipes}
 
@@ -220,13 +216,7 @@ def run_to_end(
     """The end is the job's first reply, or else the death of its first process."""
     with ExitStack() as stack:
         with ExitStack() as theirs:
-            ours, streams = [], []
-            for _ in range(2):
-                reading, writing = os.pipe()
-                stack.callback(os.close, reading)
-                theirs.callback(os.close, writing)
-                ours.append(reading)
-                streams.append(writing)
+            ours, streams = zip(open_pipe(stack, theirs), open_pipe(stack, theirs), strict=True)
             process = stack.enter_context(closing(Process(server, job, policy, arguments, streams)))
         output, monitor = _Output(ours, policy.output_bytes), process.monitor
         report = stopped = None
@@ -234,7 +224,6 @@ def run_to_end(
             report = _follow(process, output)
         except Stopped as stop:
             stopped = stop
-        left = monitor.subject.usage().pids if policy.is_tree and not stopped else []
         ending = process.end(patiently=not (report or stopped))
         try:
             output.drain()
@@ -251,10 +240,9 @@ def run_to_end(
     if not stopped and ending.returncode == -signal.SIGXFSZ:
         stopped = Stopped(BLOCKED, "it filled its scratch folder")
     stdout, stderr = map(bytes, output.texts.values())
-    strays = len({*left} - {monitor.pid})
     returncode = 0 if report else ending.returncode
     times = max(0, seconds), monitor.job.asleep
-    return Exit(returncode, stopped, stdout, stderr, *times, memory, strays, report)
+    return Exit(returncode, stopped, stdout, stderr, *times, memory, report)
 
 
 def _follow(process: Process, output: _Output) -> Frame | None:
@@ -275,5 +263,6 @@ def _follow(process: Process, output: _Output) -> Frame | None:
             if not (process.read() if pipe == process.replies else output.read(pipe)):
                 poller.unregister(pipe)
                 open_pipes.remove(pipe)
-        is_alive = is_alive and monitor.look(time.monotonic() - since, at_once=not open_pipes)
+        has_ended = not open_pipes and not LoneProcess(monitor.pid).usage().pids
+        is_alive = is_alive and not has_ended and monitor.look(time.monotonic() - since)
     return report

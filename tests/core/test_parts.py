@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import evalharness
+from evalharness.core.config import Limits
 from evalharness.judge.pool import KEPT_BYTES, SharedArgument
 from evalharness.languages.python.running import modules_of
 from tests.judging import judge, pool_for, read_results, run, write_samples
@@ -70,8 +71,11 @@ def test_a_verdict_has_each_tests_name_status_and_cost(pool):
 
 
 def test_a_verdict_has_the_programs_peak_memory(pool):
-    large = judge(pool, "held = b'x' * (200 << 20)\ndef f(x): return x").peak_memory_bytes
-    assert 0 < judge(pool, "def f(x): return x").peak_memory_bytes < 200 << 20 < large
+    # A virtual machine can take over half a second of CPU time to provide that much fresh memory.
+    large = judge(pool, "held = b'x' * (200 << 20)\ndef f(x): return x", limits=Limits(30))
+    small = judge(pool, "def f(x): return x")
+    assert large.failure is None
+    assert 0 < small.peak_memory_bytes < 200 << 20 < large.peak_memory_bytes
 
 
 @pytest.mark.parametrize("body", ["1 / 0", "while True: pass"])

@@ -100,7 +100,6 @@ def describe(ended):
         "said": said.decode()[-500:],
         "cpu": ended.cpu_seconds,
         "memory": ended.peak_memory_bytes,
-        "strays": ended.strays,
         "outlived": len(marked()),
     }
 

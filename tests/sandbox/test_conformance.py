@@ -55,11 +55,10 @@ def check_caps(seen, guards, kind, problems=PROBLEMS):
     assert (seen["owner"], seen["server"]) == (False, False)
 
     plain = seen["plain"]
-    assert (plain["stdout"], plain["said"], plain["strays"]) == ("out", "err", 0)
+    assert (plain["stdout"], plain["said"]) == ("out", "err")
     assert 0.15 < plain["cpu"] < 5
     assert 1 << 20 < plain["memory"] < 100 << 20 < seen["shared"]["memory"]
     assert seen["reserve"]["said"] == ""
-    assert seen["daemon"]["strays"] == 1
     assert seen["flood"]["printed"] == 1 << 20
     full = seen["scratch"]["problem"] + seen["scratch"]["said"]
     assert ("No space left" if guards.namespaces else "filled its scratch folder") in full

@@ -51,8 +51,6 @@ def execute(
         environment["LD_ORIGIN_PATH"] = os.path.dirname(os.path.realpath(argv[0]))
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    for pipe in (channel.requests, channel.replies):
-        os.set_inheritable(pipe.fileno(), False)
     os.dup2(1, spare_output)
     channel.reply(wire.READY, b"", 0, process_time())
     os.execve(argv[0], [*argv], {**os.environ, **environment})

@@ -10,7 +10,9 @@ import pickle
 import site
 import socket
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
 from typing import NoReturn
@@ -19,7 +21,7 @@ from . import commands, reaping, wire  # noqa: F401 (a fork could no longer impo
 from .confinement import Confinement, Plan
 
 SECONDS_TO_DIE = 2.0
-MOST_DESCRIPTORS = 4
+MOST_DESCRIPTORS = 64
 
 
 class _EditableModules:
@@ -40,18 +42,21 @@ def main(control_descriptor: int) -> None:
     sys.meta_path.append(_EditableModules(editable))
     sys.dont_write_bytecode = True
     site.setquit()
-    os.environ.pop("LD_LIBRARY_PATH", None)  # the loader has read it, and it is the user's
+    for name in ("LD_LIBRARY_PATH", "LD_BIND_NOW"):  # the loader has read them
+        os.environ.pop(name, None)
     for module in map(importlib.import_module, job_modules):
         getattr(module, "warm_up", int)()
     confinement = Confinement(Plan(*plan))
     null = os.open(os.devnull, os.O_RDWR)  # only now, so that its mode cannot be changed by it
+    channel = wire.Channel(*os.pipe())  # each fork puts its own pipes in the place of this one
+    work = partial(_work, control, channel, confinement, null)
     forks: set[int] = set()
     try:
         _preload(imports, confinement, null)
         gc.freeze()  # or a fork's first collection would copy every page
         control.sendall(os.fsencode(confinement.scratch) + b"\0")
         with suppress(ConnectionError):
-            while _obey(control, confinement, forks, null):
+            while _obey(control, confinement, forks, work):
                 pass
     finally:
         while forks:
@@ -71,40 +76,50 @@ def _preload(modules: list[str], confinement: Confinement, null: int) -> None:
     confinement.renew_scratch()
 
 
-def _obey(control: socket.socket, confinement: Confinement, forks: set[int], null: int) -> bool:
+def _obey(
+    control: socket.socket, confinement: Confinement, forks: set[int], work: Callable[..., NoReturn]
+) -> bool:
     """Returns False once our owner has gone, whether it closed or was killed."""
     message, descriptors, _, _ = socket.recv_fds(control, wire.ORDER.size, MOST_DESCRIPTORS)
     if len(message) < wire.ORDER.size:
         return False
-    order, pid, is_last = wire.ORDER.unpack(message)
+    order, number, is_last = wire.ORDER.unpack(message)
     reply = b""
     if order == wire.FORK:
         confinement.provide_folder()
-        if (pid := os.fork()) == 0:
-            control.close()
-            _work(descriptors, confinement, null)
-        forks.add(pid)
-        if confinement.has_descendants:
+        # Each page that we touch between two forks is copied again, so this loop is bare.
+        shares = [descriptors[place::number] for place in range(number)]
+        pids = [os.fork() or work(own, descriptors) for own in shares]
+        forks.update(pids)
+        for pid in pids if confinement.has_descendants else ():
             os.setpgid(pid, pid)  # before it has a job, and so before it can start anything
         for descriptor in descriptors:
             os.close(descriptor)
-        reply = wire.PID.pack(pid)
+        reply = b"".join(map(wire.PID.pack, pids))
     elif order != wire.TIDY:
-        forks.remove(pid)
+        forks.remove(number)
         patience = SECONDS_TO_DIE if order == wire.AWAIT else 0
-        reply = reaping.reap(pid, patience, confinement, forks)
+        reply = reaping.reap(number, patience, confinement, forks)
     control.sendall(reply)
     if is_last:
         confinement.renew_scratch()
     return True
 
 
-def _work(descriptors: list[int], confinement: Confinement, null: int) -> NoReturn:
-    channel = wire.Channel(*descriptors[:2])
+def _work(
+    control: socket.socket,
+    channel: wire.Channel,
+    confinement: Confinement,
+    null: int,
+    own: list[int],
+    received: list[int],
+) -> NoReturn:
     try:
-        for stream, descriptor in enumerate([null, *descriptors[2:], null, null][:3]):
+        os.dup2(own[0], channel.requests.fileno(), inheritable=False)
+        os.dup2(own[1], channel.replies.fileno(), inheritable=False)
+        for stream, descriptor in enumerate([null, *own[2:], null, null][:3]):
             os.dup2(descriptor, stream)
-        for descriptor in descriptors[2:]:
+        for descriptor in (control.detach(), *received):
             os.close(descriptor)
         job, memory, seconds, arguments = channel.request()
         confinement.confine_fork(memory, seconds)

@@ -20,7 +20,8 @@ FAULT = b"!"  # texts: what went wrong on our side
 
 # Between the fork server and its owner.
 FORK, KILL, AWAIT, TIDY = b"f", b"k", b"w", b"t"
-ORDER = struct.Struct("=cq?")  # one of those, the fork, and whether to empty the scratch folder
+# One of those, how many forks to make or which to end, and whether to empty the scratch folder.
+ORDER = struct.Struct("=cq?")
 PID = struct.Struct("=q")
 ENDING = struct.Struct("=q?dq")  # its return code, whether we killed it, CPU time, peak memory
 
