@@ -4,6 +4,7 @@ Root becomes `nobody`. Anyone else stays who they are, which takes user namespac
 `--open PATH`, before the command, names a further folder that may lie in root's home.
 """
 
+import compileall
 import os
 import sys
 from pathlib import Path
@@ -12,6 +13,13 @@ from evalharness.sandbox.confined import namespaces
 from evalharness.sandbox.confined.libc import call
 
 NOBODY = 65534
+CHECKOUT = Path(__file__).resolve().parents[1]
+
+
+def compile_project() -> None:
+    """As pip has compiled the peers. Otherwise each process that we time might do it again."""
+    for package in ("evalharness", "decoders", "datasets"):
+        compileall.compile_dir(CHECKOUT / package, quiet=2)
 
 
 def open_the_way_to(paths: list[Path]) -> None:
@@ -31,16 +39,16 @@ def main() -> None:
     while command[0] == "--open":
         _, path, *command = command
         opened.append(path)
+    compile_project()
     is_root = os.getuid() == 0
     if not is_root:
         namespaces.become_own_users(0)
     call("unshare", namespaces.NEW_NETWORK)
     namespaces.start_loopback()
     if is_root:
-        checkout = Path(__file__).resolve().parents[1]
         os.umask(0o022)
-        open_the_way_to([checkout, *(Path(path).resolve() for path in opened)])
-        os.chdir(checkout)
+        open_the_way_to([CHECKOUT, *(Path(path).resolve() for path in opened)])
+        os.chdir(CHECKOUT)
         os.setgroups([])
         os.setgid(NOBODY)
         os.setuid(NOBODY)

@@ -1,5 +1,6 @@
 """The `evalharness` command, and how its errors reach the user."""
 
+import atexit
 import gc
 import logging
 import os
@@ -36,6 +37,7 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         gc.set_threshold(20_000)  # or importing takes a tenth longer
+        atexit.register(gc.freeze)  # or Python's ending takes a tenth of a second
         if not sys.stderr.isatty():  # transformers' bars would fill a log
             os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
         logger = logging.getLogger("evalharness")

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evalharness.languages.language import find_language
 from evalharness.support.errors import InputError
 from evalharness.support.terminal import printable, some
 
@@ -86,6 +85,7 @@ def syncheck(samples: Path, dataset: str | None, nsample_check: int | None, verb
     from evalharness.answers.extraction import source_files, syntax_problem
     from evalharness.answers.formats import looks_raw
     from evalharness.core.task import PYTHON
+    from evalharness.languages.language import find_language
 
     benchmark, programs = _read(samples, dataset)
     counts: Counter[str] = Counter()

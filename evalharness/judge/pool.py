@@ -24,13 +24,14 @@ from evalharness.sandbox.config import SandboxConfig
 from evalharness.sandbox.policy import Fault
 from evalharness.sandbox.sandbox import Sandbox
 from evalharness.support.errors import HarnessError
+from evalharness.support.files import forget
 
 logger = logging.getLogger(__name__)
 
 # Never a fork of the caller, which may hold threads, CUDA or a model's gigabytes.
 BOOT = (
-    "import sys; sys.path[0] = sys.argv[1]; from evalharness.judge.worker import main; "
-    "main(int(sys.argv[2]))"
+    "import gc, sys; gc.set_threshold(20_000); sys.path[0] = sys.argv[1]; "
+    "from evalharness.judge.worker import main; main(int(sys.argv[2]))"
 )
 KEPT_BYTES = 1 << 20  # as pickles; the objects take several times that
 KEPT_ARGUMENTS = 256
@@ -291,6 +292,8 @@ class Pool:
             try:
                 return worker.run(job, shared)
             except Fault as fault:
+                if attempt == ATTEMPTS:
+                    forget("host")  # it may have lost a guard, so the next run tries them again
                 if attempt == ATTEMPTS or self._closed:
                     raise HarnessError(
                         f"The judge failed {attempt} times in a row, through no fault of the "

@@ -311,8 +311,9 @@ def _caveats(head: Head) -> Iterator[Caveat]:
         yield Caveat(
             note, f"Not judged, through no fault of the model: {len(unjudged)} tasks. {example}"
         )
-    # In other languages that is the rule, and readers would learn to skip the remark.
-    if (count := len(coverage.cheatable_tasks)) and not head.toolchains:
+    # In other languages it can be the rule, and readers would learn to skip the remark.
+    count = len(coverage.cheatable_tasks)
+    if count and not (head.toolchains and count == coverage.tasks):
         text = f"Can be cheated: {count} tasks, whose tests share the program's process"
         yield Caveat(CaveatKind.CHEATABLE, text, "can be cheated")
     if head.meter:

@@ -29,12 +29,15 @@ def tree_digest(paths: Iterable[str | Path]) -> str:
     return checksum.hexdigest()[:32]
 
 
-@cache
 def code_digest(*modules: str) -> str:
     """Of the source of the packages that those imported modules belong to."""
-    packages = (sys.modules.get(name) for name in sorted({m.partition(".")[0] for m in modules}))
+    return _packages_digest(*sorted({module.partition(".")[0] for module in modules}))
+
+
+@cache
+def _packages_digest(*names: str) -> str:
     checksum = hashlib.sha256()
-    for package in filter(None, packages):
+    for package in filter(None, map(sys.modules.get, names)):
         folders = map(Path, getattr(package, "__path__", ()))
         files = [file for folder in folders for file in folder.rglob("*.py")]
         for file in sorted(files) or filter(None, [getattr(package, "__file__", None)]):

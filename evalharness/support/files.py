@@ -101,3 +101,10 @@ def file_state(path: Path) -> tuple[object, ...]:
     """It changes whenever the file does."""
     status = path.stat()
     return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def forget(name: str) -> None:
+    """All that is remembered under that name."""
+    for path in (cache_folder() / "remembered").glob(f"{name}-*"):
+        with suppress(OSError):
+            path.unlink()

@@ -117,6 +117,14 @@ def test_ranks_allow_for_the_number_of_pairs(tmp_path):
     }
 
 
+@pytest.mark.parametrize(("cheatable", "is_said"), [(1, True), (2, False)])
+def test_cheatable_tasks_are_counted_unless_a_language_has_no_others(tmp_path, cheatable, is_said):
+    coverage = {"tasks": 2, "cheatable_tasks": ["Demo/0", "Demo/1"][:cheatable]}
+    head = {"toolchains": {"go": {"go": "1.25"}}, "coverage": coverage}
+    summary = summary_markdown([write_run(tmp_path / "m.eval_results.json", [1, 0], **head)])
+    assert ("Can be cheated" in summary) == is_said
+
+
 @pytest.mark.long
 def test_the_summary_has_a_row_for_each_model_and_says_what_qualifies_a_score(tmp_path):
     record = {"settings": {"temperature": 0.0, "mode": "chat", "max_new_tokens": 64}}

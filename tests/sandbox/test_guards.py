@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy
 import pytest
 
 from evalharness.core.config import Limits
+from evalharness.judge.pool import Pool
 from evalharness.judge.startup import self_check
 from evalharness.rewards import code_reward
 from evalharness.sandbox import host, visibility
@@ -269,6 +271,22 @@ def test_a_host_gets_the_strongest_level_that_it_has(pool, monkeypatch, refused,
     refuse(monkeypatch, refused)
     found = host.examine_host()
     assert (found.config.guards.level, found.missing) == (remaining, {refused: "refused"})
+
+
+def test_a_host_is_examined_again_after_its_sandbox_has_failed(pool, monkeypatch, tmp_path):
+    if pool.config.guards.level != "full":
+        skip_outside_ci("only a host that has every guard is remembered")
+    monkeypatch.setenv("EVALHARNESS_CACHE", str(tmp_path))
+    refuse(monkeypatch)
+    assert host.choose_sandbox(False).guards.level == "full"
+    refuse(monkeypatch, "namespaces")
+    monkeypatch.setattr(host, "host_state", tuple)  # as when it changes without a restart
+    assert host.choose_sandbox(False).guards.level == "full"
+
+    broken = replace(pool.config, job_modules=("no_such_module",))
+    with closing(Pool(broken, 1)) as failing, pytest.raises(HarnessError, match="in a row"):
+        judge(failing, "def f(x): return x")
+    assert host.choose_sandbox(False).guards.level == "landlock"
 
 
 @pytest.mark.parametrize("refused", [["namespaces", "landlock", "chroot"], ["seccomp"]])
