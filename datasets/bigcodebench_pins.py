@@ -19,3 +19,8 @@ PINS = """
     WTForms==3.1.2 xlrd==2.0.1 xlwt==1.3.0 xmltodict==0.13.0
 """
 RECIPE = Recipe("3.10", (tuple(PINS.split()),))
+# In lower case, with those that are imported by other names than they are installed by.
+MODULES = {
+    *(pin.partition("=")[0].lower().replace("-", "_") for pin in PINS.split()),
+    *("bs4", "crypto", "cv2", "dateutil", "dns", "docx", "pil", "skimage", "sklearn", "yaml"),
+}

@@ -2,15 +2,19 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from evalharness.benchmarks.loading import load_benchmark, refuse_variant
 from evalharness.core.benchmark import Benchmark
 from evalharness.core.task import BASE, Task
+from evalharness.judge.judge import Judge
+from evalharness.results.metrics import Tasks
 from evalharness.suites.test_code import Assertions
+from evalharness.support.errors import HarnessError
 from evalharness.support.quiet import no_warnings
 
-from .bigcodebench_pins import RECIPE
+from .bigcodebench_pins import MODULES, RECIPE
 
 HARD_SOURCE = {
     "hub": "bigcode/bigcodebench-hard",
@@ -23,7 +27,25 @@ HARD_SOURCE = {
 def load(name: str, variant: str | None = None) -> Benchmark:
     refuse_variant(name, variant)
     benchmark = confirmed(load_benchmark(str(Path(__file__).with_name(f"{name}.toml"))))
-    return replace(benchmark, python=RECIPE) if name.startswith("bigcodebench") else benchmark
+    return with_libraries(benchmark) if name.startswith("bigcodebench") else benchmark
+
+
+def with_libraries(benchmark: Benchmark) -> Benchmark:
+    """BigCodeBench's. An answer may use any of them, whichever its task's reference needs."""
+
+    def require_them(judge: Judge, tasks: Tasks) -> None:
+        results = () if judge.rules.allows_any_library else chain.from_iterable(tasks.values())
+        for result in results:
+            failure = result.verdict.failure
+            module = (failure and failure.missing_module) or ""
+            if module.lower() in MODULES and not judge.pool.config.python.has(module):
+                raise HarnessError(
+                    f"An answer to {result.sample.task_id} needs {module}, which the official "
+                    f"environment has and this one lacks, so no score is given. Run `evalharness "
+                    f"prepare {benchmark.name}`, or choose an environment with --python."
+                )
+
+    return replace(benchmark, python=RECIPE, follow_up=require_them)
 
 
 def confirmed(benchmark: Benchmark) -> Benchmark:
@@ -47,7 +69,7 @@ def load_hard(split: str, variant: str | None = None) -> Benchmark:
     source = card.source.model_copy(update=HARD_SOURCE)
     with no_warnings():
         benchmark = build_benchmark(card.model_copy(update={"name": name, "source": source}))
-    return replace(confirmed(benchmark), python=RECIPE)
+    return with_libraries(confirmed(benchmark))
 
 
 bigcodebench_hard_complete = partial(load_hard, "complete")

@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 HAS_NO_CODE = "the answer has no code"
 ONLY_REASONED = "the answer was cut off in its reasoning"
 MOST_EXAMINED = 200
-RAW_SHARE = 0.05  # extracted files hold a few raw answers too, where another tool gave up
+RAW_SHARE = 0.05  # below it, only the samples that show it themselves are taken for raw
 
 
 @dataclass(frozen=True)
@@ -73,24 +73,36 @@ def extract_if_known(pair: tuple[Task | None, Sample]) -> Sample:
     return extract_sample(task, sample) if task else sample
 
 
+def extract_if_raw(task: Task | None, sample: Sample) -> Sample:
+    """For a file of programs, which may hold a few raw answers."""
+    if task and _is_marked_raw(sample, task) and _is_broken(sample, task):
+        found = extract_sample(task, sample)
+        return sample if found.problem else found
+    return sample
+
+
 def are_raw(samples: Sequence[Sample], benchmark: Benchmark, given: bool | None) -> bool:
     """Whether the samples, as a whole, are a model's replies. `given` is the user's word on it."""
     if given is not None:
         return given
     spread = samples[:: max(1, len(samples) // MOST_EXAMINED)]
     pairs = [(s, task) for s in spread if (task := benchmark.tasks.get(s.task_id))]
-    marked = broken = 0
-    for sample, task in pairs:
-        if sample.is_files or task.answer_format.is_answer(sample.solution, task):
-            continue
-        if not task.answer_format.is_well_formed(sample.solution, task):
-            broken += 1
-            marked += looks_raw(sample.solution, task.language) or "[ANSWER]" in sample.solution
+    broken = [pair for pair in pairs if _is_broken(*pair)]
+    marked = sum(_is_marked_raw(*pair) for pair in broken)
     # A base model's raw answers have no fence, but run on until the limit breaks their syntax.
-    is_raw = marked >= max(1, RAW_SHARE * len(pairs)) or broken > max(10, len(pairs) / 2)
+    is_raw = marked >= max(1, RAW_SHARE * len(pairs)) or len(broken) > max(10, len(pairs) / 2)
     if is_raw:
         logger.info("These samples are raw answers, so their programs are extracted first.")
     return is_raw
+
+
+def _is_broken(sample: Sample, task: Task) -> bool:
+    form, text = task.answer_format, sample.solution
+    return not (sample.is_files or form.is_answer(text, task) or form.is_well_formed(text, task))
+
+
+def _is_marked_raw(sample: Sample, task: Task) -> bool:
+    return looks_raw(sample.solution, task.language) or "[ANSWER]" in sample.solution
 
 
 def source_files(sample: Sample, language: str) -> dict[str, str]:

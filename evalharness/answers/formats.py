@@ -73,9 +73,14 @@ class Script(AnswerFormat):
         return completion.lstrip().startswith(signature) or bool(OPENS_BLOCK.match(completion))
 
     def is_well_formed(self, answer: str, task: Task) -> bool:
+        language = find_language(task.language)
         if task.language == PYTHON:
-            return not find_language(PYTHON).syntax_problem(answer)
-        return not looks_raw(answer, task.language)
+            return not language.syntax_problem(answer)
+        if not looks_raw(answer, task.language):
+            return True
+        # A program's own text may hold a fence, but JavaScript also parses one at its start.
+        begins_as_code = not answer.lstrip().startswith(("```", "<think"))
+        return begins_as_code and language.has_parser and not language.syntax_problem(answer)
 
     def complaint(self, failure: Failure | None) -> str:
         return FAILED.format(failure) if failure else NO_PROGRAM

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from evalharness.answers.extraction import HAS_NO_CODE, extract_if_known, syntax_problem
+from evalharness.answers.extraction import HAS_NO_CODE, syntax_problem
 from evalharness.answers.formats import looks_raw
 from evalharness.api.check_source import (
     CONSTANT,
@@ -26,6 +26,7 @@ from evalharness.api.check_source import (
     Finding,
     Source,
 )
+from evalharness.api.evaluation import extracted
 from evalharness.core.sample import Sample
 from evalharness.core.task import PYTHON, Task
 from evalharness.core.verdict import BrokenTask, MissingLibrary, VacuousTests, Verdict
@@ -202,7 +203,7 @@ def audit(
     settings: JudgeSettings,
     quick: bool = False,
     samples: Sequence[Sample] = (),
-    extract: bool = False,
+    extract: bool | None = None,
 ) -> Audit:
     tasks, chosen = source.benchmark.tasks, set(task_ids)
     refused = [finding for finding in source.refused if finding.task_id in chosen]
@@ -210,12 +211,8 @@ def audit(
     readable = [task_id for task_id in task_ids if task_id not in unreadable]
     _warn_about(samples, source, extract)
     with open_judge(source.benchmark, settings, task_ids) as judge:
-        samples = [sample for sample in samples if sample.task_id in chosen]
-        if extract:
-            bare = {task_id: replace(tasks[task_id], suites={}) for task_id in task_ids}
-            samples = list(
-                judge.pool.map(extract_if_known, [(bare[s.task_id], s) for s in samples])
-            )
+        bare = {task_id: replace(tasks[task_id], suites={}) for task_id in task_ids}
+        samples = extracted([s for s in samples if s.task_id in chosen], bare, extract, judge.pool)
         by_task = defaultdict(list)
         for sample in samples:
             by_task[sample.task_id].append(sample)
@@ -242,12 +239,14 @@ def audit(
     return Audit(len(task_ids), passing, findings, rates, [t for t in task_ids if t not in faulty])
 
 
-def _warn_about(samples: Sequence[Sample], source: Source, extract: bool) -> None:
+def _warn_about(samples: Sequence[Sample], source: Source, extract: bool | None) -> None:
     tasks = source.benchmark.tasks
     if unknown := [s.task_id for s in samples if s.task_id not in tasks]:
         logger.warning("%d samples are for unknown tasks, such as %r.", len(unknown), unknown[0])
     programs = [(s.solution, tasks[s.task_id].language) for s in samples if s.task_id in tasks]
-    if not extract and (raw := sum(bool(looks_raw(*p) and syntax_problem(*p)) for p in programs)):
+    if extract is False and (
+        raw := sum(bool(looks_raw(*p) and syntax_problem(*p)) for p in programs)
+    ):
         logger.warning("%d samples look like raw answers, and will fail. Add --extract.", raw)
 
 

@@ -4,14 +4,20 @@ import json
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 
-from evalharness.answers.extraction import HAS_NO_CODE, are_raw, extract_if_known, source_files
+from evalharness.answers.extraction import (
+    HAS_NO_CODE,
+    are_raw,
+    extract_if_known,
+    extract_if_raw,
+    source_files,
+)
 from evalharness.answers.formats import looks_raw
 from evalharness.benchmarks.subset import Subset
 from evalharness.core.benchmark import Benchmark
@@ -22,6 +28,7 @@ from evalharness.core.verdict import BrokenTask, UnusableTests, Verdict
 from evalharness.generation.run_record import read_record, with_tokens_of
 from evalharness.generation.samples import read_samples
 from evalharness.judge.judge import Judge, wait_for
+from evalharness.judge.pool import Pool
 from evalharness.judge.settings import JudgeSettings, open_judge
 from evalharness.languages.language import find_language
 from evalharness.results.files import read_results, results_path, samples_digest
@@ -65,15 +72,15 @@ class Evaluation:
         self._samples.append(sample)
         return verdicts
 
-    def add_all(self, samples: Iterable[Sample], are_raw: bool) -> None:
-        """The judge's queue holds its programs, so it gets no more than two portions at a time."""
+    def add_all(self, samples: Iterable[Sample], extract: bool | None) -> None:
+        """With None for `extract`, it applies to each sample that is plainly a raw answer.
+
+        The judge's queue holds its programs, so it gets no more than two portions at a time.
+        """
         pool, older, newer = self._judge.pool, list[Future[Verdict]](), list[Future[Verdict]]()
         tasks = {t: replace(task, suites={}) for t, task in self._benchmark.tasks.items()}
         for portion in _portions(samples):
-            if are_raw:
-                portion = [
-                    *pool.map(extract_if_known, [(tasks.get(s.task_id), s) for s in portion])
-                ]
+            portion = extracted(portion, tasks, extract, pool)
             wait_for(older)
             with pool.holding():
                 older, newer = newer, [verdict for s in portion for verdict in self.add(s)]
@@ -149,6 +156,15 @@ class Evaluation:
         )
 
 
+def extracted(
+    samples: list[Sample], tasks: Mapping[str, Task], extract: bool | None, pool: Pool
+) -> list[Sample]:
+    pairs = [(tasks.get(sample.task_id), sample) for sample in samples]
+    if extract is None:
+        return [extract_if_raw(*pair) for pair in pairs]
+    return [*pool.map(extract_if_known, pairs)] if extract else samples
+
+
 def _portions(samples: Iterable[Sample]) -> Iterator[list[Sample]]:
     portion, size = [], 0
     for sample in samples:
@@ -199,9 +215,13 @@ def judge_file(
             )
     with open_judge(benchmark, judging, {sample.task_id for sample in samples}) as judge:
         evaluation = Evaluation(benchmark, judge)
-        evaluation.add_all(samples, origin.raw)
+        evaluation.add_all(samples, origin.raw or extract)
         return stored(
-            evaluation.results(scoring, origin, origin.raw), benchmark, scoring, path, output
+            evaluation.results(scoring, origin, extract is not False),
+            benchmark,
+            scoring,
+            path,
+            output,
         )
 
 

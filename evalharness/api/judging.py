@@ -91,12 +91,12 @@ def judge_samples(
         record = read_record(path) if path.is_file() else None
         samples = read_samples(path, benchmark)
     known = _with_known_ids(list_of(Sample, samples, "samples"), benchmark)
-    extract = are_raw(known, benchmark, extract)
+    extract = are_raw(known, benchmark, extract) or extract
     with open_judge(benchmark, settings, {sample.task_id for sample in known}) as judge:
         evaluation = Evaluation(benchmark, judge, in_memory=True)
         evaluation.add_all(known, extract)
         tasks = evaluation.wait()
-        head = replace(evaluation.head(tasks, extract), run=record)
+        head = replace(evaluation.head(tasks, extract is not False), run=record)
     if tasks:
         head = Results.scored(benchmark, head, tasks, Scoring()).head
     for remark in head.remarks:

@@ -88,7 +88,7 @@ def check(
         filled(JudgeSettings, options),
         options["quick"],
         programs,
-        are_raw(programs, source.benchmark, options["extract"]),
+        are_raw(programs, source.benchmark, options["extract"]) or options["extract"],
     )
     if as_json:
         click.echo(json.dumps(audit_object(result), indent=2))

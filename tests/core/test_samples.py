@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -173,6 +174,32 @@ def test_raw_answers_are_extracted_unless_that_is_declined(tmp_path):
     assert "pass@1:\t0.000" not in result.stdout
     assert "Failed" not in result.stdout
     assert "Warning" not in result.stderr
+
+
+@pytest.mark.long
+def test_a_few_raw_answers_among_programs_are_extracted_too(tmp_path):
+    program = {
+        **RIGHT[0],
+        "solution": f'NOTE = """\n```python\nx\n```\n"""\n{RIGHT[0]["solution"]}',
+    }
+    samples = write_samples(tmp_path / "s.jsonl", [*RIGHT, *RIGHT, program, FENCED[1]])
+    result = evaluate(samples)
+    assert "pass@1:\t1.000" in result.stdout
+    assert "raw answers" not in result.stderr
+    assert read_results(samples)["eval"][program["task_id"]][-1]["solution"] == program["solution"]
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "is_program"),
+    [
+        ("java", 'class A { String s = """\n```\nx\n```\n"""; }', True),
+        ("java", "Here:\n```\nclass A {}\n```", False),
+        ("javascript", "```\nfunction f() {}\n```", False),
+    ],
+)
+def test_a_fence_inside_a_program_does_not_make_it_raw(language, text, is_program):
+    task = replace(load_benchmark("starter").tasks["Starter/0"], language=language)
+    assert task.answer_format.is_well_formed(text, task) == is_program
 
 
 def test_real_files_are_recognized_as_raw_or_as_programs(shared):

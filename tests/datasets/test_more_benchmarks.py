@@ -1,6 +1,7 @@
 import base64
 import json
 import pickle
+import sys
 import zlib
 
 import pytest
@@ -127,3 +128,19 @@ def test_livecodebench_on_rows_in_its_format(pool, tmp_path, monkeypatch):
     window += "min = 2024-08-01\nmax = 2024-12-31"
     (tmp_path / "window.toml").write_text(window)
     assert list(load_benchmark(str(tmp_path / "window.toml")).tasks) == ["b"]
+
+
+@pytest.mark.long
+def test_bigcodebench_gives_no_score_if_an_answer_lacks_an_official_library(shared, tmp_path):
+    task = load_benchmark("bigcodebench-complete").tasks["BigCodeBench/4"]
+
+    def evaluate(module, *options):
+        rows = [{"task_id": task.task_id, "solution": f"import {module}\n{task.reference}"}]
+        samples = write_samples(tmp_path / f"{module}.jsonl", rows)
+        return run("evaluate", "bigcodebench-complete", samples, *options)
+
+    refused = evaluate("wordninja")
+    assert (refused.exit_code, "prepare bigcodebench-complete" in refused.stderr) == (1, True)
+    assert "pass@1:\t0.000" in evaluate("wordninja", "--python", sys.executable).stdout
+    assert "pass@1:\t0.000" in evaluate("made_up_library").stdout
+    assert "pass@1:\t1.000" in evaluate("math").stdout
