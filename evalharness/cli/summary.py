@@ -29,9 +29,8 @@ def tell(results: Results, prices: Prices, trackers: Sequence[str], err: bool) -
             logger.warning("%s", caveat.text)
     click.echo(printable(f"Results: {results.path}"), err=True)
     usage = ". ".join(usage_lines(results.head.run, prices))
-    for line in filter(None, [usage, *_notes(results), *_breakdowns(results.head)]):
-        click.echo(printable(line), err=err)
-    for line in _scores(results.head):
+    notes = filter(None, [usage, *_notes(results), *_breakdowns(results.head)])
+    for line in [*notes, *_scores(results.head)]:
         click.echo(printable(line), err=err)
 
 
@@ -47,7 +46,7 @@ def _notes(results: Results) -> Iterator[str]:
         yield f"Failed for a missing module: {sum(modules.values())} samples ({some(counts)})"
     is_counted = head.coverage.cut_off == failures.get(CUT_OFF)
     for caveat in results.caveats:
-        is_told = is_counted and caveat.text.startswith("Cut off")
+        is_told = is_counted and caveat.kind is CaveatKind.CUT_OFF
         if not (is_told or caveat.kind is CaveatKind.RAW_ANSWERS):
             yield caveat.text
     if head.max_turns > 1:

@@ -10,7 +10,7 @@ from tree_sitter import Node
 
 from evalharness.core.task import Program, Task
 from evalharness.languages.language import Example, Steps
-from evalharness.languages.packages import SHIMS, Packages, Tree
+from evalharness.languages.packages import SHIMS, Packages, Tree, command_word
 from evalharness.languages.parsed import Item, ParsedLanguage, in_halves, inserted, is_named
 from evalharness.languages.toolchain import MissingToolchain, Tool, ask, prepared
 from evalharness.sandbox.policy import SPARE_OUTPUT
@@ -111,7 +111,7 @@ class Cpp(C):
 
     def packages(self, script: str, trees: Sequence[Tree]) -> Packages:
         """Catch's `main` takes longer to compile than most tests, so it is compiled only once."""
-        if not re.search(r"(?<![\w./-])catch2(?![\w./-])", script):
+        if not command_word("catch2").search(script):
             return Packages()
         own = [text for path, text in trees[-1].items() if path.rpartition("/")[2] == "catch.hpp"]
         header, compiler = [*own, "#include <catch2/catch.hpp>\n"][0], self.tools[0]

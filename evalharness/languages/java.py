@@ -14,7 +14,7 @@ from evalharness.core.verdict import BuildError, Failure
 from evalharness.languages import compile_servers
 from evalharness.languages.classes import ClassLanguage
 from evalharness.languages.language import Example, Executable, Steps, first_line
-from evalharness.languages.packages import SHIMS, Packages, Tree, declared_jars, jars
+from evalharness.languages.packages import SHIMS, Packages, Tree, command_word, declared_jars, jars
 from evalharness.languages.parsed import Item, in_halves, items_in, items_of
 from evalharness.languages.toolchain import MissingToolchain, Tool, ask, prepared
 from evalharness.sandbox.sandbox import Sandbox
@@ -115,7 +115,7 @@ class Java(ClassLanguage):
             names = [*JUNIT_JARS.split(), *(artifact for _, artifact, _ in declared)]
             found += sorted({j.resolve() for n in names for j in SYSTEM_JARS.glob(f"{n}.jar")})
         paths = [*map(str, found), *self.libraries()]
-        if re.search(r"(?<![\w./-])junit(?![\w./-])", script) and not any(
+        if command_word("junit").search(script) and not any(
             "junit-platform-console" in p for p in paths
         ):
             why = f" ({fetched.problem})" if fetched.problem else ""

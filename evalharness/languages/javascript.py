@@ -11,7 +11,7 @@ from evalharness.core.failure_kinds import COMPILE_ERROR
 from evalharness.core.task import Program, Task
 from evalharness.core.verdict import Failure
 from evalharness.languages.language import Example, Steps
-from evalharness.languages.packages import SHIMS, Packages, Tree, node_modules
+from evalharness.languages.packages import SHIMS, Packages, Tree, command_word, node_modules
 from evalharness.languages.parsed import Item, ParsedLanguage, in_halves, inserted, items_in
 from evalharness.languages.toolchain import MissingToolchain, Tool, ask
 from evalharness.sandbox.policy import Command, Exit
@@ -39,7 +39,7 @@ Object.defineProperty(globalThis, "evalharness", {value: Object.freeze({
 })});
 """
 
-JEST = re.compile(r"(?<![\w./-])jest(?![\w./-])")
+JEST = command_word("jest")
 
 
 class JavaScript(ParsedLanguage):

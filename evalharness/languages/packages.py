@@ -188,3 +188,8 @@ def _fetched(inner: str, wanted: Sequence[object], fetch: Callable[[Path], None]
         return Fetched(folder / built_once(folder, build)) if wanted else Fetched()
     except InputError as error:
         return Fetched(problem=str(error))
+
+
+def command_word(name: str) -> re.Pattern[str]:
+    """Finds it in a shell script, but not as a part of a path or of a longer name."""
+    return re.compile(rf"(?<![\w./-]){name}(?![\w./-])")

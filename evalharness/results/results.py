@@ -45,6 +45,7 @@ class CaveatKind(Enum):
     PARTIAL = auto()
     CHEATABLE = auto()
     RAW_ANSWERS = auto()
+    CUT_OFF = auto()
     DOUBT = auto()
     """Anything else that may make the score wrong."""
     NOTE = auto()
@@ -343,7 +344,7 @@ def _caveats(head: Head) -> Iterator[Caveat]:
         )
     if (count := coverage.cut_off) and not is_told:
         text = f"Cut off by the token limit: {count} of {coverage.samples} answers"
-        yield Caveat(doubt, text, cut_off)
+        yield Caveat(CaveatKind.CUT_OFF, text, cut_off)
     if count := coverage.near_time_limit:
         yield Caveat(
             note,

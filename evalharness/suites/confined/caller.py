@@ -60,12 +60,18 @@ def load_function(
     source: str, entry_point: str, preamble: str = "", drains: bool = False
 ) -> Callable[..., Any]:
     function = find_function(load_module(source, preamble), entry_point)
-    return (lambda *args: drained(function(*args))) if drains else function
+    return draining(function) if drains else function
 
 
-def drained(value: Any) -> Any:
-    is_lazy = isinstance(value, Iterable) and not isinstance(value, tuple(ENCODERS))
-    return list(value) if is_lazy or isinstance(value, range) else value
+def draining(function: Callable[..., Any]) -> Callable[..., Any]:
+    """It gives a list where the function gives something lazy."""
+
+    def call(*args: Any) -> Any:
+        value = function(*args)
+        is_lazy = isinstance(value, Iterable) and not isinstance(value, tuple(ENCODERS))
+        return list(value) if is_lazy or isinstance(value, range) else value
+
+    return call
 
 
 def _call_all(

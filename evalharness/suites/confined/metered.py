@@ -23,7 +23,7 @@ from evalharness.languages.python.confined.program import (
 from evalharness.sandbox.confined import wire
 from evalharness.sandbox.confined.libc import call
 from evalharness.suites.confined import frames
-from evalharness.suites.confined.caller import drained, load_function
+from evalharness.suites.confined.caller import draining, load_function
 from evalharness.suites.confined.comparator import is_right
 from evalharness.suites.confined.preview import contrast, preview_call
 from evalharness.suites.confined.values import ENCODERS, Garbled, Opaque, decode, encode
@@ -55,7 +55,7 @@ def staged(
         scope.update(given)
         exec(code, scope)
         function = find_function(scope, entry_point)
-        return (lambda *args: drained(function(*args))) if drains else function
+        return draining(function) if drains else function
 
     return load
 
