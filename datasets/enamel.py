@@ -2,10 +2,11 @@
 
 import csv
 import io
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evalharness.answers.formats import INDENTED, Function
+from evalharness.answers.formats import Function
 from evalharness.benchmarks.download import PublishedFile
 from evalharness.benchmarks.loading import refuse_variant
 from evalharness.benchmarks.rows import Row, file_rows, users_file
@@ -19,6 +20,7 @@ from evalharness.sandbox.sandbox import Sandbox
 from evalharness.suites.measured import Bench, MeasuredCalls, cases_in
 from evalharness.suites.meters import SLACK_SECONDS
 from evalharness.support.digests import digest
+from evalharness.support.errors import InputError
 
 from .humaneval import DIRECT_STOPS
 from .plus_release import LIBRARIES
@@ -33,6 +35,9 @@ CASES, WEIGHTS = (8, 4, 4, 4), (0, 0.3, 0.3, 0.4)  # by level
 TIME_FACTOR, GRACE_SECONDS = 2, 0.01
 LEVELS = [level for level, count in enumerate(CASES) for _ in range(count)]
 GIVEN = "import time\ninput = print = None\n"  # as the authors' runner has them
+BODY = re.compile(r"(?:[ \t\r]*(?:#.*)?\n)*[ \t]+[^\s#]")  # its first statement is indented
+DEMO = re.compile(r"\n# (?:Examples|Example usage:|Test cases)\n")
+COLUMNS = "task_id prompt entry_point input_generator input_levels reference_solution checker"
 CHECK = "\ndef check(args, actual, expected): return __check(args, expected, actual)\n"
 
 
@@ -41,8 +46,11 @@ class Body(Function):
     """An answer follows the prompt, so a function's body serves as well as the whole of it."""
 
     def fitted(self, sample: Sample, task: Task) -> Sample:
-        is_body = INDENTED.match(sample.solution)
-        return replace(sample, solution=task.prompt + sample.solution) if is_body else sample
+        code = sample.solution
+        # As the authors do to EvalPlus's samples, since their runner has no `print`.
+        if demo := DEMO.search(code, code.rfind(f"def {task.entry_point}(") + 1):
+            code = code[: demo.start()]
+        return replace(sample, solution=task.prompt + code if BODY.match(code) else code)
 
     def is_well_formed(self, answer: str, task: Task) -> bool:
         return super().is_well_formed(task.prompt + answer, task)
@@ -119,6 +127,8 @@ def load(variant: str | None = None) -> Benchmark:
     rows = [
         *(file_rows(own) if own else csv.DictReader(io.StringIO(FILE.read().decode(), newline="")))
     ]
+    if lacking := [name for name in COLUMNS.split() if any(name not in row for row in rows)]:
+        raise InputError(f"{own} is not ENAMEL's file: it has no column {lacking[0]}.")
     rows = [row for row in rows if row["task_id"].partition("/")[2] not in LEFT_OUT.split()]
     helpers = Path(__file__).with_name("enamel_inputs.py").read_text()
     return Benchmark(

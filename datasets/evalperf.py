@@ -3,8 +3,9 @@ and reference programs of several speeds."""
 
 import json
 import logging
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Any
 
 from tqdm import tqdm
@@ -13,9 +14,10 @@ from evalharness.benchmarks.loading import refuse_variant
 from evalharness.benchmarks.rows import Row, RowProblem, file_rows, hub_rows, parsed, users_file
 from evalharness.core.benchmark import Benchmark
 from evalharness.core.config import Limits
+from evalharness.core.failure_kinds import TIME
 from evalharness.core.sample import Sample
 from evalharness.core.task import BASE, Task
-from evalharness.core.verdict import BrokenTask
+from evalharness.core.verdict import BrokenTask, Verdict
 from evalharness.judge.judge import Judge
 from evalharness.judge.startup import fit_to_memory
 from evalharness.results.result import Result
@@ -30,6 +32,7 @@ logger = logging.getLogger("evalharness.datasets")
 
 HUB, FILE, TASKS = "evalplus/evalperf", "evalperf.jsonl.gz", 118
 LIMITS = Limits(45, 45, 0, 12 << 30)
+ANY_RESULT = "def check(args, actual, expected): return True"
 TASKS_AT_ONCE = 8  # since each input may take many megabytes
 
 
@@ -53,23 +56,31 @@ class Profiler:
         ):
             meter, pending = judge.with_rules(rules), {}
             for task_id in chosen[start : start + TASKS_AT_ONCE]:
-                task, right = self._measured(task_id), [r for r in results[task_id] if r.passed]
-                texts = [
-                    *self.rows[task_id]["reference"],
-                    *(r.sample.solution for r in right[: self.max_profile]),
-                ]
-                pending[task_id] = {
-                    text: meter.evaluate(task, Sample(task_id, text)) for text in texts
-                }
-            for task_id, verdicts in pending.items():
+                right = [r.sample.solution for r in results[task_id] if r.passed]
+                task = self._measured(task_id)
+                # The references are given their scores, whatever they return.
+                suite: Any = task.suites[BASE]
+                unchecked = replace(suite, checker=ANY_RESULT)
+                own = replace(task, task_id=f"{task_id} references", suites={BASE: unchecked})
+                pending[task_id] = (
+                    [
+                        meter.evaluate(own, Sample(task_id, t))
+                        for t in self.rows[task_id]["reference"]
+                    ],
+                    {
+                        t: meter.evaluate(task, Sample(task_id, t))
+                        for t in right[: self.max_profile]
+                    },
+                )
+            for task_id, (references, samples) in pending.items():
                 try:
-                    figures = {text: verdict.result().figures for text, verdict in verdicts.items()}
+                    costs = [_cost(task_id, verdict.result()) for verdict in references]
+                    figures = {text: verdict.result().figures for text, verdict in samples.items()}
                 except BrokenTask as broken:
                     logger.warning("%s has no DPS, since %s.", task_id, broken.reason)
                 else:
-                    results[task_id] = [
-                        *self._placed(results[task_id], self.rows[task_id], figures)
-                    ]
+                    row = self.rows[task_id]
+                    results[task_id] = [*self._placed(results[task_id], row, costs, figures)]
 
     def _measured(self, task_id: str) -> Task:
         """The task's own solution gives the expected value."""
@@ -87,9 +98,12 @@ class Profiler:
         return replace(task, suites={BASE: suite})
 
     def _placed(
-        self, results: list[Result], row: Row, figures: Mapping[str, Mapping[str, Any]]
+        self,
+        results: list[Result],
+        row: Row,
+        costs: Sequence[float | None],
+        figures: Mapping[str, Mapping[str, Any]],
     ) -> Iterator[Result]:
-        costs = [figures[text].get("cost") for text in row["reference"]]
         fastest = {
             "reference": row["reference"][-1],
             "reference_cost": costs[-1],
@@ -102,7 +116,7 @@ class Profiler:
                 continue
             own, left = figures[result.sample.solution], left - 1
             cluster = max(
-                (j for j, cost in enumerate(costs) if own and cost and own["cost"] <= cost),
+                (j for j, cost in enumerate(costs) if own and own["cost"] <= (cost or inf)),
                 default=-1,
             )
             placed = {
@@ -113,6 +127,13 @@ class Profiler:
             base = replace(result.verdict.suites[BASE], figures={**own, **fastest, **placed})
             verdict = replace(result.verdict, suites={**result.verdict.suites, BASE: base})
             yield replace(result, verdict=verdict)
+
+
+def _cost(task_id: str, reference: Verdict) -> float | None:
+    """None if it is too slow to be measured, which every program that can be has beaten."""
+    if reference.failure and reference.failure.kind != TIME:
+        raise BrokenTask.of(task_id, reference.failure)
+    return reference.figures.get("cost")
 
 
 def _checked(row: Row) -> Row:

@@ -36,7 +36,7 @@ TASKS = {
 }
 LANGUAGES = tuple(TASKS)
 IN_CHAT = "a chat, in place of direct completion"
-SECONDS = {"js": 5, "rs": 5, "go": 30}
+SECONDS = {"cs": 5, "js": 5, "rb": 5, "rs": 5, "go": 30}
 USUAL_SECONDS = 15
 FLAGS = {"rust": (BARE_RUSTC,)}
 CLOSING = re.compile(r"\s*\}\n")

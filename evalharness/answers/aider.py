@@ -162,7 +162,9 @@ def _edits(lines: Sequence[str], names: Sequence[str]) -> Iterator[tuple[str, st
         mark = line.strip()
         if not parts:
             if HEAD.fullmatch(mark):
-                if not (name := _name_above(lines[max(0, at - 3) : at], names) or name):
+                is_new = DIVIDER.fullmatch("".join(lines[at + 1 : at + 2]).strip())
+                above = lines[max(0, at - 3) : at]
+                if not (name := _name_above(above, () if is_new else names) or name):
                     raise FailedEdit(
                         "A SEARCH/REPLACE block names no file. Put its name "
                         "alone on the line before the fence."
@@ -192,9 +194,8 @@ def _name_above(lines: Sequence[str], names: Sequence[str]) -> str:
         if not is_fence:
             break
     close = [match for word in found for match in get_close_matches(word, names, 1, 0.8)]
-    return [*(w for w in found if w in names), *close, *(w for w in found if "." in w), *found, ""][
-        0
-    ]
+    choices = [*(w for w in found if w in names), *close, *(w for w in found if "." in w), *found]
+    return choices[0] if choices else ""
 
 
 def _apply(
@@ -202,7 +203,8 @@ def _apply(
 ) -> tuple[list[str], str]:
     """Gives the files that it has changed, and what the model is told of the edits that failed."""
     changed, failures = [], list[str]()
-    for name, search, replacement in edits:
+    for name, *sections in edits:
+        search, replacement = (_unwrapped(section, name, fence) for section in sections)
         if not search.strip():
             files[name] = files.get(name, "") + replacement
             changed.append(name)
@@ -227,6 +229,15 @@ def _apply(
     )
     advice = "A SEARCH section must match whole lines of the file, with all their white space."
     return changed, "\n".join([*failures, rest + advice])
+
+
+def _unwrapped(section: str, name: str, fence: str) -> str:
+    """Without a first line that names the file, and a fence of its own."""
+    lines = section.splitlines(keepends=True)
+    if lines and lines[0].strip().endswith(posixpath.basename(name)):
+        del lines[0]
+    is_fenced = lines and lines[0].startswith(fence) and lines[-1].startswith(fence)
+    return "".join(lines[1:-1] if is_fenced else lines)
 
 
 def replaced(text: str, search: str, replacement: str) -> str | None:

@@ -8,6 +8,7 @@ import shutil
 from collections import Counter, deque
 from collections.abc import Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -21,10 +22,11 @@ from evalharness.core.benchmark import Benchmark
 from evalharness.core.config import JudgeConfig
 from evalharness.core.task import BASE, Task
 from evalharness.core.verdict import PASS, BuildError, UnusableTests
+from evalharness.judge.judge import Judge
 from evalharness.judge.settings import JudgeSettings, open_judge
 from evalharness.sandbox.sandbox import Sandbox
 from evalharness.suites.checkouts import checkout_folder
-from evalharness.suites.logs import read_log
+from evalharness.suites.logs import last_exception, read_log
 from evalharness.suites.repository import RepositoryTests, is_test_module
 from evalharness.support.errors import InputError
 from evalharness.support.git import git
@@ -35,6 +37,8 @@ AMONG_TESTS = re.compile(r"(?:^|/)(?:tests?|testing|__tests__)/|(?:^|/)conftest\
 PROSE = re.compile(r"(?i)\.(?:md|rst|txt)$|^(?:docs?|\.github)/")
 MOST_FILES = 20
 SECONDS = 300
+WHOLE_SUITE, CHANGED_TESTS = "pytest --continue-on-collection-errors", "pytest {tests}"
+WHOLE_SUITE_SECONDS = 60
 HOPELESS = 5  # so many commits whose tests cannot run, and none whose can, mean a wrong command
 DIFF = ("diff", "--no-renames", "--no-color", "--no-ext-diff", "--no-textconv", "--no-relative")
 
@@ -53,16 +57,21 @@ def mine(
     count: int,
     settings: JudgeSettings,
 ) -> int:
-    """Writes the card and its rows, the latest commit's first, and returns how many they are."""
+    """Writes the card and its rows, the latest commit's first, and returns how many they are.
+
+    Without a test command, it is pytest on the whole suite if that is quick.
+    """
     rows_file = card.with_suffix(".jsonl")
     if taken := next(filter(Path.exists, [card, rows_file]), None):
         raise InputError(f"{taken} exists already. Choose another --output.")
-    rows, found = _candidates(clone, revisions, table), 0
-    causes: Counter[str] = Counter()
+    found, causes = 0, Counter[str]()
     with (
         open_judge(Benchmark(card.stem, "", {}, test_seconds=SECONDS), settings) as judge,
         tqdm(desc="Mining", unit="task", total=count, disable=None) as progress,
     ):
+        if not table.test:
+            table = table.model_copy(update={"test": _test_command(clone, revisions, table, judge)})
+        rows = _candidates(clone, revisions, table)
         pending: deque[tuple[Row, Future[Row]]] = deque()
         while found < count:
             for row in islice(rows, min(judge.pool.size, count - found) - len(pending)):
@@ -77,10 +86,7 @@ def mine(
                 logger.info("%s is no task: %s.", error.task_id, error.cause)
                 causes["ran" if isinstance(error, NotATask) else "failed"] += 1
                 if causes["failed"] == HOPELESS and not (found or causes["ran"]):
-                    raise InputError(
-                        f"The tests of the first {HOPELESS} commits could not "
-                        "run. Check --install, --package and --test."
-                    ) from None
+                    break
                 continue
             if not found:
                 card.write_text(_card_text(card, clone, table), encoding="utf-8")
@@ -88,9 +94,42 @@ def mine(
                 file.write(json.dumps(row) + "\n")
             found += 1
             progress.update()
+    if causes["failed"] and not found:
+        raise InputError(
+            f"No task was found, and the tests of {causes['failed']} commits could not run. "
+            "Check --package, --install and --test."
+        )
     if not found:
         raise InputError(f"No commit in {revisions} changes code and makes a test of its own pass.")
     return found
+
+
+def _test_command(clone: Path, revisions: str, table: RepositoryTable, judge: Judge) -> str:
+    """Only the whole suite shows all that a patch breaks, but each patch has to wait for it."""
+    table = table.model_copy(update={"test": WHOLE_SUITE})
+    for row in islice(_candidates(clone, revisions, table), HOPELESS):
+        task = repository_task(row, str(clone), table.recipe, table.test)
+        with suppress(UnusableTests):
+            if judge.pool.submit(
+                partial(ends_within, WHOLE_SUITE_SECONDS, task, judge.rules), 0
+            ).result():
+                break
+            logger.info(
+                "The whole suite does not end within %d s, so a task has only the files of tests "
+                "that its commit changes. --test pytest runs them all.",
+                WHOLE_SUITE_SECONDS,
+            )
+            return CHANGED_TESTS
+    return WHOLE_SUITE
+
+
+def ends_within(seconds: float, task: Task, rules: JudgeConfig, sandbox: Sandbox) -> bool:
+    suite = task.suite(BASE)
+    assert isinstance(suite, RepositoryTests)
+    try:
+        return not suite.run_command(sandbox, task.reference, rules, seconds).stopped
+    except BuildError as error:
+        raise UnusableTests(task.task_id, str(error)) from error
 
 
 def find_tests(task: Task, rules: JudgeConfig, sandbox: Sandbox) -> Row:
@@ -107,7 +146,7 @@ def find_tests(task: Task, rules: JudgeConfig, sandbox: Sandbox) -> Row:
         log = ended.stdout.decode(errors="replace")
         names = [n for n, status in read_log(log, with_spellings=False).items() if status == PASS]
         if patch and not names:
-            said = ended.stopped or " ".join(log.split())[-300:]
+            said = ended.stopped or last_exception(log) or " ".join(log.split())[-300:]
             raise UnusableTests(task.task_id, f"no test passes after it ({said})")
         return names
 

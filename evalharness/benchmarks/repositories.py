@@ -8,6 +8,7 @@ from evalharness.core.benchmark import Protocol
 from evalharness.core.config import Checkout, Environment, Recipe
 from evalharness.core.task import BASE, Task
 from evalharness.suites.repository import RepositoryTests
+from evalharness.suites.swe_bench_pins import adapted
 from evalharness.support.git import Repository
 
 PROTOCOL = Protocol(max_new_tokens=4096)
@@ -38,7 +39,7 @@ def repository_task(
         for column in ("FAIL_TO_PASS", "PASS_TO_PASS")
     )
     own = TEST_COMMAND.search(text("eval_script", False))
-    command = NAMING_PASSES + command if command else own[1] if own else ""
+    command = NAMING_PASSES + command if command else adapted(checkout, own[1]) if own else ""
     suite = RepositoryTests(
         [*fail_to_pass, *pass_to_pass], len(fail_to_pass), text("test_patch"), command
     )

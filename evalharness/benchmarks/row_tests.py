@@ -93,12 +93,15 @@ def read_pairs(cell: Any, key: str) -> Pairs:
     if isinstance(value, Mapping):
         if value.get("unit_tests"):  # NeMo Gym's
             return read_pairs(value["unit_tests"], key)
+        if isinstance(value.get("input"), str):  # a single test
+            return read_pairs([value], key)
         # Arrow turns a list of objects into an object of lists.
         is_turned = "inputs" not in value and isinstance(value.get("input"), list)
         sides = ("input", "output") if is_turned else ("inputs", "outputs")
         return Pairs(value.get(sides[0]), value.get(sides[1]), _function_in(value), is_turned)
-    if any("input" not in test or "output" not in test for test in value):
-        raise RowProblem(f"{key}: each test needs an input and an output")
+    for test in value:
+        if "input" not in test or "output" not in test:
+            raise RowProblem(f"{key}: each test needs an input and an output, not {[*test][:5]}")
     inputs, outputs = ([test[side] for test in value] for side in ("input", "output"))
     return Pairs(inputs, outputs, _function_in(value[0]), lists_accepted=True)
 
@@ -245,7 +248,7 @@ def _make_tests(columns: TestColumns, key: str, row: Row, task: Task) -> tuple[S
         inputs, outputs = call_values(pairs.inputs, pairs.outputs)
         return _calls(columns, inputs, outputs, task, bool(packed)), entry_point
     if pairs.outputs is None:
-        raise RowProblem(f"{key}: standard input needs outputs, and calls an entry point")
+        raise RowProblem(f"{key}: it has inputs, but no outputs and no entry point to call")
     return Streams(*stream_texts(pairs, key), columns.tolerance, _checker(columns)), ""
 
 
@@ -288,7 +291,9 @@ def _texts(code: Any) -> list[str]:
     texts = unpacked(code)
     if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
         if not isinstance(code, str):
-            raise RowProblem("code: it must be text, or a list of texts")
+            raise RowProblem(
+                "tests must be code, a list of such, or an object of inputs and outputs"
+            )
         texts = [code]
     return [text.lstrip("\ufeff").replace("\r\n", "\n") for text in texts if text.strip()]
 
@@ -327,7 +332,9 @@ def assertions(tests: Sequence[str], setup: str, task: Task, same_process: bool)
     unbound.sort(key=lambda name: f"class {name}" in task.reference)  # functions first
     imported = _imported(nodes)
     if not (task.entry_point or unbound or imported is not None):
-        raise RowProblem("its tests call nothing of the program's: name its entry point")
+        raise RowProblem(
+            f"its tests call nothing of the program's: import {SOLUTION}, or name its entry point"
+        )
     # In `from datetime import datetime`, the task's own code gives the name another meaning.
     own = " ".join(FROM_IMPORT.findall("\n".join([task.preamble, task.prompt, task.reference])))
     imports = "".join(f"import {name}\n" for name in modules if name not in re.findall(r"\w+", own))

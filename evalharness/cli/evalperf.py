@@ -99,7 +99,7 @@ def evalperf(
             results = judge_model(GenerationRun(benchmark, codegen_settings(given)), scoring, None)
     stem = results_stem(results.path)
     start = f"{results.path.parent}/{stem}_" if stem else f"{results.path.parent}/"
-    config = {**{name: given[name] for name in OFFICIAL}, **limits}
+    config = {**{name: given[name] for name in OFFICIAL}, **limits, "meter": results.head.meter}
     brief = write_evalperf_files(start, config, results.tasks, profiler.rows)
     click.echo(printable(f"For EvalPerf's leaderboard: {brief}"), err=True)
     prices = filled(Prices, options)

@@ -30,14 +30,16 @@ from evalharness.support.terminal import printable
 )
 @click.option(
     "--test",
-    default="pytest {tests}",
-    show_default=True,
-    help="The test command. {tests} is the files of tests that a commit changes.",
+    default="",
+    help=(
+        "The test command, in which {tests} is the files of tests that a commit changes. "
+        "Default: pytest on the whole suite, or on those files if it takes over a minute."
+    ),
 )
 @click.option(
     "--install",
     help=(
-        "The command that installs the project. Default: python -m pip install -e . "
+        "The command that installs the project. Default: pip, with its extra for tests, "
         "if it has a pyproject.toml or a setup.py."
     ),
 )
@@ -63,8 +65,9 @@ def mine(repository: Path, output: Path | None, revisions: str, **options: Any) 
         raise InputError("--output must be a .toml file, in a folder that exists.")
     if (install := options["install"]) is None:
         is_package = git(clone, "ls-tree", "--full-tree", "HEAD", "pyproject.toml", "setup.py")
-        install = "python -m pip install -e ." if is_package else ""
-    packages = [*options["package"], *(["pytest"] if "pytest" in options["test"] else [])]
+        install = "python -m pip install -e .[test,tests,testing]" if is_package else ""
+    uses_pytest = "pytest" in options["test"] or not options["test"]
+    packages = [*options["package"], *(["pytest"] if uses_pytest else [])]
     table = RepositoryTable(
         test=options["test"], python=options["python_version"], packages=packages, install=install
     )

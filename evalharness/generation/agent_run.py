@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import threading
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -22,6 +21,7 @@ from evalharness.generation.request import EVALPLUS
 from evalharness.generation.resuming import have_changed
 from evalharness.generation.run import GenerationRun
 from evalharness.generation.run_record import RunRecord, read_record, without_secrets
+from evalharness.generation.server_replies import TOO_LONG
 from evalharness.judge.workspace import Workspace, has_workspace, open_workspace
 from evalharness.support.errors import HarnessError, InputError, require_extra
 
@@ -37,7 +37,6 @@ PROVIDERS = {
 }
 AT_ONCE = 16
 WATCHED, ASKED_AGAIN = 8, 3
-NO_ROOM = re.compile(r"(?i)context (length|size|window)|too long")
 
 
 class AgentRun:
@@ -224,7 +223,8 @@ class AgentRun:
             except HarnessError:
                 raise
             except Exception as error:  # a fault of the server's must not count against the model
-                if not NO_ROOM.search(str(error)):
+                is_full = type(error).__name__ == "ContextWindowExceededError"  # LiteLLM's
+                if not (is_full or TOO_LONG.search(str(error))):
                     raise self._failure(error) from None
                 row["finish_reason"] = LENGTH
             finally:

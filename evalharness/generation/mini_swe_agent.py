@@ -7,6 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 from evalharness.benchmarks.loading import load_benchmark
+from evalharness.generation.request import Tool
 from evalharness.generation.run_record import Prices
 from evalharness.judge.workspace import SECONDS, Workspace, open_workspace
 from evalharness.support.errors import InputError
@@ -131,3 +132,11 @@ def make_agent(model: Any, workspace: Workspace | None) -> Any:
         timeout=config["environment"]["timeout"], workspace=workspace
     )
     return DefaultAgent(model, environment, **config["agent"])
+
+
+def bash_tool() -> Tool:
+    """The definition that its model is sent."""
+    swe_bench_config()
+    from minisweagent.models.utils.actions_toolcall import BASH_TOOL
+
+    return dict(BASH_TOOL)

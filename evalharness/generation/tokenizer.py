@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -190,6 +191,7 @@ def load_tokenizer(
         raise InputError(f"Cannot load {model!r}, since there is no such folder.")
     from transformers import AutoTokenizer, PretrainedConfig
 
+    no_tokenizer = InputError(f"{name or model} has no tokenizer. Name one with --tokenizer.")
     try:
         # The plain dictionary, because an engine may know architectures that transformers doesn't.
         config, _ = PretrainedConfig.get_config_dict(model, **hub_options)
@@ -202,11 +204,14 @@ def load_tokenizer(
         )
         generation_config = _generation_config(model, hub_options)
     except Exception as error:  # the hub, the file formats and the tokenizers each have their own
+        files = os.listdir(name or model) if os.path.isdir(name or model) else []
+        if "config.json" in files and not any(re.search("token|vocab|tekken", f) for f in files):
+            raise no_tokenizer from error
         raise InputError(
             f"Cannot load {model!r}{f' with the tokenizer {name!r}' if name else ''}, which must "
             f"be a checkpoint's folder or a name on the Hugging Face Hub: {error}"
         ) from error
     # Given only a config, transformers makes a tokenizer that knows no text.
     if not pretrained.decode(pretrained.encode("def f"), skip_special_tokens=True).strip():
-        raise InputError(f"{name or model} has no tokenizer. Name one with --tokenizer.")
+        raise no_tokenizer
     return Tokenizer.of(pretrained, config, generation_config)

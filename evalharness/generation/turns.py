@@ -171,6 +171,7 @@ class Conversations:
             message |= {"is_cut_off": True} if answer.finish_reason == LENGTH else {}
         else:
             program = extract_program(answer.text, task, programs).program
+        is_spent = answer.finish_reason == LENGTH and not (answer.text or answer.tool_calls)
         stands = program or (programs[-1] if programs else "")
         return {
             "task_id": answer.task_id,
@@ -192,7 +193,7 @@ class Conversations:
             **edits,
             "has_program": bool(program),
             "is_malformed": not all(map(is_well_formed, answer.tool_calls)),
-            "is_spent": answer.finish_reason == LENGTH and not (answer.text or answer.tool_calls),
+            "is_spent": is_spent and not edits,  # Aider gives the second try all the same
         }
 
     def _edited(self, answer: Answer, task: Task, before: Row) -> tuple[str, Row]:

@@ -59,11 +59,12 @@ def _task(task_id: str, results: Sequence[Result], row: Mapping[str, Any]) -> di
             "profiled": "cluster" in figures,
             "matching_cluster_idx": figures.get("cluster"),
             **{name: figures.get(name) for name in ("dps", "dps_norm")},
-            **({"_num_cpu_instructions": figures["cost"]} if "cost" in figures else {}),
+            **({"_num_cpu_instructions": figures["cost"]} if _is_counted(figures) else {}),
         }
 
     measured = [r.verdict.figures for r in results if "cluster" in r.verdict.figures]
-    costs = measured[0]["reference_costs"] if measured else [None] * len(row["scores"])
+    counted = (figures["reference_costs"] for figures in measured if _is_counted(figures))
+    costs = next(counted, [None] * len(row["scores"]))
     return {
         "task_id": task_id,
         "results": [*map(described, results)],
@@ -76,6 +77,10 @@ def _task(task_id: str, results: Sequence[Result], row: Mapping[str, Any]) -> di
         "pass@1": 100 * fmean(bool(result.passed) for result in results),
         "n_profiled": len(measured) or None,
     }
+
+
+def _is_counted(figures: Mapping[str, Any]) -> bool:
+    return str(figures.get("meter")).endswith("instructions")
 
 
 def from_brief(brief: Mapping[str, Any]) -> dict[str, Any]:
@@ -101,7 +106,7 @@ def from_brief(brief: Mapping[str, Any]) -> dict[str, Any]:
     }
     return {
         "dataset": "evalperf",
-        "meter": "hardware instructions",
+        "meter": str(brief["config"].get("meter") or "hardware instructions"),
         "metrics": {name: fmean(values.values()) for name, values in by_task.items() if values},
         "metrics_by_task": by_task,
         "run": {"settings": {"temperature": brief["config"]["temperature"]}},

@@ -1,6 +1,7 @@
 """A run's results: scoring them, and reading and writing their file."""
 
 import logging
+import re
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -218,27 +219,33 @@ class Results:
         return replace(self, path=path)
 
     def write_beside_fuller(self, path: Path, is_chosen: bool) -> "Results":
-        """Results there that have more tasks, samples or tests are not lost.
+        """Results there of another benchmark, or of more tasks, samples or tests, are not lost.
 
         They give way if the user chose the path, or if they are of older samples.
         """
         if not (fuller := self._fuller_at(path)):
             return self.write(path)
+        more, labels = "more tasks, samples or tests", ["fuller", "narrower"]
+        if self._is_other_benchmark(fuller):
+            more = f"results for {fuller.dataset}"
+            labels = [re.sub(r"[^\w+-]", "_", name) for name in (fuller.dataset, self.dataset)]
         if is_chosen or has_changed_samples(fuller, path):
-            kept = next(name for name in _beside(path, "fuller") if not name.exists())
+            kept = next(name for name in _beside(path, labels[0]) if not name.exists())
             shutil.copyfile(path, kept)
-            logger.warning("%s held more tasks, samples or tests, and is kept as %s.", path, kept)
+            logger.warning("%s held %s, and is kept as %s.", path, more, kept)
             return self.write(path)
-        other = next(name for name in _beside(path, "narrower") if not self._fuller_at(name))
-        logger.warning(
-            "%s holds more tasks, samples or tests, so it stays, and these results go to %s.",
-            path,
-            other,
-        )
+        other = next(name for name in _beside(path, labels[1]) if not self._fuller_at(name))
+        logger.warning("%s holds %s, so it stays, and these results go to %s.", path, more, other)
         return self.write(other)
+
+    def _is_other_benchmark(self, stored: Head) -> bool:
+        """A card that was only renamed has the same hash."""
+        return stored.dataset not in ("", self.dataset) and stored.hash != self.head.hash
 
     def loss_of(self, head: Head, rows: Rows) -> str | None:
         """What would be lost if these replaced stored results."""
+        if self._is_other_benchmark(head):
+            return f"results for {head.dataset}"
         if others := rows.keys() - self.tasks.keys():
             return f"results for {len(others)} tasks that these lack"
         if self.head.variant and head.dataset and not head.variant:

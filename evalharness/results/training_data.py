@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from evalharness.benchmarks.loading import is_named, load_benchmark
-from evalharness.generation.request import Message, with_parsed_arguments
+from evalharness.generation.mini_swe_agent import bash_tool
+from evalharness.generation.request import RUN_PYTHON, Message, Tool, with_parsed_arguments
 from evalharness.generation.sample_formats import Entry
 from evalharness.results.raw_answers import RawAnswers
 from evalharness.results.result import Result
 from evalharness.results.results import LONGEST_PROBLEM, Results
-from evalharness.support.errors import InputError
+from evalharness.support.errors import InputError, require_extra
 from evalharness.support.files import replacing
 
 logger = logging.getLogger(__name__)
@@ -30,20 +31,28 @@ def write_training_data(run: Results, form: str, path: Path) -> int:
         raise InputError(f"The licence of {run.dataset} forbids using it as training data.")
     if path.exists() and not _is_export(path):
         raise InputError(f"--output would overwrite {path}, which is not an export.")
-    count = 0
+    count, tools = 0, _tools(run)
     with replacing(path) as file:
         for task_id, passing, failing in _chats(run):
             rows: Sequence[dict[str, Any]] = [{"messages": chat} for chat in passing]
             if form == "dpo":
                 rows = [_pair(*pair) for pair in zip(passing, failing, strict=False)]
             file.writelines(
-                json.dumps({**row, "task_id": task_id}).encode() + b"\n" for row in rows
+                json.dumps({**row, **tools, "task_id": task_id}).encode() + b"\n" for row in rows
             )
             count += len(rows)
         if not count:
             wanted = "passes" if form == "sft" else "passes beside one of its task that fails"
             raise InputError(f"{run.path} has no sample that {wanted}.")
     return count
+
+
+def _tools(run: Results) -> dict[str, list[Tool]]:
+    """The definitions that the model was sent, which TRL gives to the chat template."""
+    if run.head.generation.get("agent"):
+        require_extra("agent", "minisweagent")
+        return {"tools": [bash_tool()]}
+    return {"tools": [RUN_PYTHON]} if run.head.generation.get("run_python") else {}
 
 
 def _is_export(path: Path) -> bool:

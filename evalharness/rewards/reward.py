@@ -222,7 +222,8 @@ class _Reward:
         if not errors:
             return
         message = f"{len(errors)} of {len(grades)} completions could not be judged"
-        reason = (faults or errors)[0].reason
+        first = (faults or errors)[0]
+        reason = f"{first.reason} (at index {grades.index(first)})"
         if faults and self._faulty_calls >= FAULTY_CALLS_IN_A_ROW:
             raise HarnessError(
                 f"{message}, and {self._faulty_calls} calls in a row had faults: {reason}"

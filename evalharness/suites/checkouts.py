@@ -88,6 +88,9 @@ class Shell:
             "LANG": "C.UTF-8",
             "USER": "user",
             "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_AUTHOR_NAME": "user",  # since agents commit
+            "GIT_COMMITTER_NAME": "user",
+            "EMAIL": "user@localhost",
         }
         bash = shutil.which("bash") or "/bin/bash"
         argv = [bash, "-c", f'exec 2>&1; cd "$EVALHARNESS_FOLDER" || exit\n{script}']
@@ -280,6 +283,8 @@ def _put_on_path(venv: Path, tree: Path) -> list[str]:
     place = f"os.environ.get('EVALHARNESS_FOLDER', {str(tree)!r})"
     line = f"import os, sys; sys.path.extend(map({place}.__add__, {roots or ['']!r}))\n"
     (site / "0-project.pth").write_text(line)
+    for namespaces in site.glob("*-nspkg.pth"):  # which would load them from the original tree
+        namespaces.unlink()
     return [name for name, path in modules.items() if path.is_dir()]
 
 

@@ -90,3 +90,9 @@ def _sympy(lines: list[str]) -> Iterator[tuple[str, str]]:
             yield words[0], SYMPY[words[-1]]
         elif len(words) == 3 and ".py:" in words[1] and {*words[0], *words[2]} == {"_"}:
             yield words[1], FAIL
+
+
+def last_exception(log: str) -> str:
+    """The line that names it, or "". Where no test has run, it tells why."""
+    found = re.findall(r"(?m)^(?:E +)?([\w.]{0,99}(?:Error|Exception): .{0,300})", log)
+    return found[-1] if found else ""

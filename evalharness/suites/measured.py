@@ -36,10 +36,12 @@ from evalharness.suites.calls import REFERENCE_SECONDS
 from evalharness.suites.confined import metered
 from evalharness.suites.meters import Reading
 from evalharness.support.capacity import machine_id
+from evalharness.support.digests import digest
 
 CHECK_SECONDS = 60
 SCOUTING_REPEATS = 2  # of several inputs, to find the slowest
 FRESH_SECONDS = 10  # for so long, the reference's times serve other samples too
+SMALL_RESULT = 64  # bytes, whose sending costs too little to count apart
 SENDING_FACTOR = 2  # of the reference's time to send its result
 
 
@@ -85,7 +87,10 @@ class MeasuredCalls(Suite):
         if isinstance(given, str):
             with suppress(ValueError):  # a text file holds a list as JSON
                 given = json.loads(given)
-        suite = cls(**{**fields, "inputs": [given] if isinstance(given, str) else given})
+        numbers = {"repeats": int, "tolerance": float}  # a table's cells are texts
+        given = {"inputs": [given] if isinstance(given, str) else given}
+        given |= {name: read(str(fields[name])) for name, read in numbers.items() if name in fields}
+        suite = cls(**{**fields, **given})
         if not (
             isinstance(suite.inputs, list) and suite.inputs and task.reference and task.entry_point
         ):
@@ -180,6 +185,11 @@ class MeasuredCalls(Suite):
         """When each was taken, by its first test."""
         return {}
 
+    @cached_property
+    def sending_costs(self) -> dict[str, float]:
+        """By the result's digest."""
+        return {}
+
 
 @dataclass
 class Bench:
@@ -212,11 +222,8 @@ class Bench:
         is_timed = self.suite.meter_here == meters.CPU_TIME
         repeats = self.suite.repeats if is_timed and enough else 1
         # A program could leave its work for later, so only the usual time for sending is free.
-        free = (
-            SENDING_FACTOR * reference.sending + meters.SLACK_SECONDS
-            if is_timed and reference
-            else 0
-        )
+        slack = meters.SLACK_SECONDS if is_timed else 0
+        free = SENDING_FACTOR * reference.sending + slack if reference else 0
         readings: dict[int, list[Reading]] = {case.test: [] for case in self.cases}
         right = {(case.test, case.expected) for case in self.cases}
 
@@ -255,7 +262,18 @@ class Bench:
         if not (failure or (case.test, reading.result) in right):
             failure = self._difference(case, reading.result)
             right.add((case.test, reading.result))
+        if meter == meters.CACHEGRIND and not failure:
+            sending = self._sending_under_valgrind(policy, reading.result)
+            reading = replace(reading, cost=max(1, reading.cost - sending))
         return replace(reading, result=b"", failure=failure and replace(failure, call=case.call))
+
+    def _sending_under_valgrind(self, policy: Policy, result: bytes) -> float:
+        """Our own part of a count, which for a long list can be many times the program's."""
+        known, key = self.suite.sending_costs, digest(result)
+        if key not in known and len(result) > SMALL_RESULT:
+            job, limit = {"result": result}, CHECK_SECONDS
+            known[key] = meters.count_with_valgrind(self.sandbox, policy, job, limit).cost
+        return known.get(key, 0)
 
     def _difference(self, case: Case, result: bytes) -> Failure | None:
         ended = self.sandbox.run_python(

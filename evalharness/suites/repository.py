@@ -15,8 +15,10 @@ from evalharness.core.config import JudgeConfig
 from evalharness.core.failure_kinds import (
     COMPILE_ERROR,
     CRASH,
+    EXCEPTION,
     FAILED_EDIT,
     FORBIDDEN_FILE,
+    SYNTAX_ERROR,
     WRONG_ANSWER,
 )
 from evalharness.core.task import Program, Suite
@@ -36,7 +38,7 @@ from evalharness.languages.language import shortened
 from evalharness.sandbox.policy import Exit
 from evalharness.sandbox.sandbox import Sandbox
 from evalharness.suites.checkouts import Installed, installed
-from evalharness.suites.logs import Statuses, read_log, status_of
+from evalharness.suites.logs import Statuses, last_exception, read_log, status_of
 from evalharness.suites.swe_bench_pins import official_command
 from evalharness.support.errors import InputError
 
@@ -120,7 +122,11 @@ class RepositoryTests(Suite):
                 log = file_bytes(
                     said[:LOG_CHARACTERS] if kind == FAILED_EDIT else said[-LOG_CHARACTERS:]
                 )
-                raise BuildError(_step_failure(kind, log.decode(errors="replace"), ended))
+                failure = _step_failure(kind, log.decode(errors="replace"), ended)
+                if kind == FAILED_EDIT and not stdin.endswith("\n"):
+                    remark = "the patch does not end in a newline"
+                    failure = replace(failure, message=f"{failure.message} ({remark})")
+                raise BuildError(failure)
             return said
 
         if IN_GIT_FOLDER.search(patch):
@@ -178,6 +184,14 @@ class RepositoryTests(Suite):
     ) -> Failure | None:
         if ended.stopped:
             return Failure.of(ended.stopped)
+        has_none_run = sum(test.status == NOT_RUN for test in failed) == len(self.inputs)
+        if (
+            failed
+            and has_none_run
+            and (error := last_exception(ended.stdout.decode(errors="replace")))
+        ):
+            kind = SYNTAX_ERROR if error.startswith(("Syntax", "Indentation")) else EXCEPTION
+            return Failure(kind, f"{shortened(error)}, so none of the tests ran")
         if failed:
             new = sum(place < self.fail_to_pass for place in places)
             counts = {

@@ -9,31 +9,42 @@ import runpy
 import shlex
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
 
 from evalharness.core.config import Checkout, Recipe
-from evalharness.languages.python.environments import pip_install
+from evalharness.languages.python.environments import package_name, pip_install
 from evalharness.support.errors import InputError
 from evalharness.support.files import built_once, cache_folder
 
 RELEASE = "swebench==4.1.0"
-FOR_THE_SYSTEM = re.compile(
-    r"apt-get|locale-gen|/etc/"
-)  # steps that only root in an image can take
-NOT_TESTS = (
-    ".json",
-    ".png",
-    "csv",
-    ".txt",
-    ".md",
-    ".jpg",
-    ".jpeg",
-    ".pkl",
-    ".yml",
-    ".yaml",
-    ".toml",
-)
+# Steps that only root in an image can take.
+FOR_THE_SYSTEM = re.compile(r"apt-get|locale-gen|/etc/")
+NOT_TESTS = re.compile(r"(?:\.(?:json|png|txt|md|jpe?g|pkl|ya?ml|toml)|csv)$")
+# The versions in the official images, where those that the pins would give today break tests or
+# have no wheel. They are from the lock files at SWE-bench's tag v4.1.0. Each key is a pattern.
+LOCKED = {
+    "astropy/astropy 3.1": "pytest==7.1.3",
+    "matplotlib/matplotlib 3.[1-7]": "pytest==8.3.4",
+    "mwaskom/seaborn *": "pytest==8.3.3",
+    "psf/requests *": "pytest==7.4.4 httpbin==0.10.2 flask==3.0.3 werkzeug==3.0.4",
+    "scikit-learn/scikit-learn 0.*": "cython==0.29.24 joblib==1.1.1 pytest==6.2.4",
+    "scikit-learn/scikit-learn 1.3": "cython==3.0.7 numpy==1.26.4 scipy==1.13.0 pandas==2.2.3 "
+    "joblib==1.4.2 pytest==7.4.4 threadpoolctl==3.5.0",
+    "sphinx-doc/sphinx [3-7].*": "babel==2.16.0 cython==3.0.11 docutils==0.21.2 html5lib==1.1 "
+    "imagesize==1.4.1 pygments==2.18.0 pytest==8.3.3 pytest-cov==5.0.0 requests==2.32.3 "
+    "snowballstemmer==2.2.0",
+}
+BEFORE_TESTS = {
+    "astropy/astropy 3.1": "export SETUPTOOLS_USE_DISTUTILS=stdlib",
+    # Its tests call httpbin.org, for which the same program stands in on the loopback.
+    "psf/requests *": """export HTTPBIN_URL=http://127.0.0.1:8080/
+python -m flask --app httpbin run --port 8080 >/dev/null 2>&1 &
+while kill -0 $! && ! (: </dev/tcp/127.0.0.1/8080); do sleep 0.1; done 2>/dev/null""",
+}
+# tox's links to an interpreter do not lead into a virtual environment. This is what it would run.
+THROUGH_TOX = re.compile(r"tox --current-env -epy\d+ -v --"), "python -X dev -m pytest -rA"
 
 
 @cache
@@ -66,18 +77,34 @@ def official_recipe(checkout: Checkout) -> Recipe:
         text = _text(checkout, _own_file(checkout, "MAP_REPO_TO_ENV_YML_PATHS"))
         packages, conda_file = [], re.sub(r"(?m)^name:.*", "", text)
     steps = [step for step in pins.get("pre_install", ()) if not FOR_THE_SYSTEM.search(step)]
-    install = "\n".join([*steps, pins["install"]]).replace("/testbed", "$PWD")
-    lists = tuple(packages), tuple(pins.get("pip_packages", ()))
+    install = "\n".join([*steps, pins["install"]])
+    install = install.replace("/testbed", "$PWD").replace('"/tmp/', '"$PWD/../')  # its own
+    locked = " ".join(_entries(LOCKED, checkout)).split()
+    first, last = (
+        tuple(line for line in lines if package_name(line) not in map(package_name, locked))
+        for lines in (packages, pins.get("pip_packages", ()))
+    )
+    lists = (*first, *locked) if first else (), (*last, *locked)
     return Recipe(pins["python"], lists, install, conda_file=conda_file)
+
+
+def adapted(checkout: Checkout, command: str) -> str:
+    """An official test command, as it must be without its image."""
+    return "\n".join([*_entries(BEFORE_TESTS, checkout), re.sub(*THROUGH_TOX, command)])
+
+
+def _entries(table: Mapping[str, str], checkout: Checkout) -> list[str]:
+    name = f"{checkout.repository.name} {checkout.version}"
+    return [entry for pattern, entry in table.items() if fnmatchcase(name, pattern)]
 
 
 def official_command(checkout: Checkout, test_files: Sequence[str]) -> str:
     """For a row that does not have its own."""
     command = _pins(checkout)["test_cmd"]
-    tests = [path for path in test_files if not path.endswith(NOT_TESTS)]
+    tests = [path for path in test_files if not NOT_TESTS.search(path)]
     if "runtests.py" in command:  # which takes the names of modules
         tests = [p.removesuffix(".py").removeprefix("tests/").replace("/", ".") for p in tests]
-    return f"{command} {shlex.join(tests)}".strip()
+    return adapted(checkout, f"{command} {shlex.join(tests)}".strip())
 
 
 def _own_file(checkout: Checkout, table: str) -> str:

@@ -215,11 +215,21 @@ def test_enamel_tells_slow_from_wrong(shared, tmp_path):
     samples = tmp_path / "own.json"
     slow = "    return n if n < 2 else fib(n - 1) + fib(n - 2)"
     fast = "    a, b = 0, 1\n    for _ in range(n): a, b = b, a + b\n    return {}"
-    samples.write_text(json.dumps({"55": [slow, fast.format("a"), fast.format("float(a)")]}))
+    wordy = f"# In a loop.\n{fast.format('a')}\n# Test cases\nprint(fib(3))"
+    samples.write_text(json.dumps({"55": [slow, wordy, fast.format("float(a)")]}))
     assert run("evaluate", "enamel", samples).exit_code == 0
     results = load_results(tmp_path / "own.eval_results.json")
     assert [result.passed for result in results] == [True, True, False]
     assert results[0].verdict.figures["was_stopped"]
+
+
+def test_a_second_benchmark_keeps_the_first_ones_results(shared, tmp_path):
+    rows = [{"task_id": "HumanEval/55", "solution": "def fib(n): return 0"}]
+    samples = write_samples(tmp_path / "s.jsonl", rows)
+    for dataset in ("enamel", "humaneval", "humaneval"):
+        assert run("evaluate", dataset, samples).exit_code == 0
+    kept = {path.name: json.loads(path.read_text())["dataset"] for path in tmp_path.glob("*.json")}
+    assert kept == {"s.eval_results.json": "enamel", "s.eval_results.humaneval.json": "humaneval"}
 
 
 @pytest.mark.slow
@@ -238,9 +248,11 @@ def test_evalperf_places_programs_among_its_references(shared, tmp_path, monkeyp
     quadratic = "def rolling_max(xs): return [max(xs[: n + 1]) for n in range(len(xs))]"
     linear = "import itertools\ndef rolling_max(xs): return list(itertools.accumulate(xs, max))"
     row = {"task_id": "HumanEval/9", "pe_input": json.dumps([[[*range(400)]]])}
+    # The data set's scores stand, even where a reference's result is not the task's.
+    references = [quadratic, linear + "[:-1]"]
     write_samples(
         tmp_path / "evalperf.jsonl",
-        [{**row, "reference": [quadratic, linear], "scores": [30, 100]}],
+        [{**row, "reference": references, "scores": [30, 100]}],
     )
     programs = [linear, "rolling_max = list", quadratic, linear, "never read"]
     samples = write_samples(
@@ -266,6 +278,22 @@ def test_evalperf_places_programs_among_its_references(shared, tmp_path, monkeyp
     assert json.loads(brief.read_text())["summary"] == {"dps": 65, "dps_norm": 75, "pass@1": 75}
     assert read_boards([brief])[0].standings[0].metrics["dps"][0] == 65
     assert "has 5 samples" in run("evalperf", "--samples", samples).stderr
+
+
+@pytest.mark.slow
+def test_sending_a_long_result_is_not_counted(pool):
+    need_valgrind()
+    suite = MeasuredCalls(["[list(range(20000))]"], meter="instructions")
+    task = make_task("t", "", "f", "def f(xs): return xs[::-1]", {BASE: suite})
+    thrice = Sample("t", "def f(xs): return xs[::-1][::-1][::-1]")
+    figures = Judge(pool, JudgeConfig()).evaluate(task, thrice).result().figures
+    assert 2.5 < figures["cost"] / figures["reference_cost"] < 5
+
+
+def test_a_measured_suites_numbers_may_be_texts():
+    task = make_task("t", "", "f", LINEAR, {})
+    suite = MeasuredCalls.from_row({"inputs": INPUT, "tolerance": "0.5", "repeats": "2"}, task)
+    assert (suite.tolerance, suite.repeats) == (0.5, 2)
 
 
 @pytest.mark.slow

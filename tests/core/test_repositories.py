@@ -8,15 +8,17 @@ from pathlib import Path
 import pytest
 
 from evalharness import BrokenTask, generate_samples, judge_samples, load_benchmark
+from evalharness.api import mine
 from evalharness.core.config import Limits
 from evalharness.rewards import code_reward
 from evalharness.sandbox.config import SandboxConfig
 from evalharness.suites.checkouts import checkout_folder
 from evalharness.suites.logs import read_log, status_of
+from evalharness.suites.swe_bench_pins import official_recipe
 from evalharness.support.digests import tree_digest
 from evalharness.support.files import READY
 from tests.judging import judge_task, pool_for, run, write_samples
-from tests.repositories import FIXED, commit, git, make_shop, new_file, write_card
+from tests.repositories import BUGGY, FIXED, commit, git, make_shop, new_file, write_card
 
 pytestmark = pytest.mark.long
 
@@ -372,3 +374,41 @@ def test_the_built_in_sets_have_the_official_score_and_report(
 )
 def test_logs_are_read_by_the_names_that_they_print(log, name, status):
     assert status_of(name, read_log(log)) == status
+
+
+@pytest.mark.parametrize(("seconds", "is_whole"), [(60, True), (1, False)])
+def test_a_mined_task_has_the_whole_suite_if_that_is_quick(
+    tmp_path, monkeypatch, seconds, is_whole
+):
+    monkeypatch.setattr(mine, "WHOLE_SUITE_SECONDS", seconds)
+    (shop := tmp_path / "shop").mkdir()
+    git(shop, "init", "-q")
+    old = "import shop, time\ndef test_name():\n    assert shop.name() == 'shop'\n"
+    old += "" if is_whole else "    time.sleep(20)\n"
+    commit(shop, "Start", {"shop.py": BUGGY, "test_old.py": old})
+    new = "from shop import tax\ndef test_tax():\n    assert tax == 10\n"
+    commit(shop, "Add the tax", {"shop.py": BUGGY + "tax = 10\n", "test_new.py": new})
+    said = run("mine", shop, "--output", tmp_path / "own.toml").stderr
+    [mined] = map(json.loads, (tmp_path / "own.jsonl").read_text().splitlines())
+    assert mined["FAIL_TO_PASS"] == ["test_new.py::test_tax"]
+    assert mined["PASS_TO_PASS"] == (["test_old.py::test_name"] if is_whole else [])
+    assert ("only the files of tests" in said) != is_whole
+
+
+def test_a_patch_that_keeps_the_tests_from_loading_says_why(pool, card, row):
+    failure = failure_of(pool, card(), row["patch"].replace("// 10", "// ("))
+    assert (failure.kind, "never closed" in failure.message) == ("syntax error", True)
+
+
+def test_a_patch_that_was_stripped_says_so(pool, card, row):
+    failure = failure_of(pool, card(), row["patch"].replace("net\n", "gross\n").rstrip())
+    assert failure.message.endswith("(the patch does not end in a newline)")
+
+
+def test_official_commands_and_pins_are_adapted_to_running_without_an_image(shared):
+    tasks = load_benchmark("swe-bench-verified").tasks
+    command = tasks["sphinx-doc__sphinx-8721"].suite("base").test_command()
+    assert command == "python -X dev -m pytest -rA tests/test_ext_viewcode.py"
+    recipe = official_recipe(tasks["scikit-learn__scikit-learn-10297"].environment.checkout)
+    for packages in recipe.packages:
+        assert [name for name in packages if "cython" in name] == ["cython==0.29.24"]

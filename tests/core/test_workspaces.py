@@ -48,6 +48,7 @@ def test_files_last_and_no_workspace_sees_another_or_the_fix(opening):
         assert one.run(
             f"{FIX}; echo canary >note; echo canary >/tmp/note; echo canary >~/note; cat note"
         ).output.endswith("canary\n")
+        assert one.run("git commit -qam Fix").returncode == 0
         assert "+    return net + net // 10" in one.patch()
         assert "canary" not in other.run(f"cat note /tmp/note ~/note {one.path}/note").output
         assert other.patch() == ""

@@ -159,6 +159,9 @@ def test_what_a_reply_changes():
     partly = read(edit("a.py", "b = 1\n", "b = 2\n") + edit("a.py", "c\n", "d\n"))
     assert (partly.files, partly.is_malformed) == ({"src/b.py": "b = 2\n"}, True)
     assert read(edit("a.py", "a = 1\n", "a = 2\n") + "<<<<<<< SEARCH\n").files == {}
+    wrapped = read(edit("src/a.py", "# a.py\na = 1\n", "```\na = 2\n```\n"))
+    assert (wrapped.files, wrapped.is_malformed) == ({"src/a.py": "a = 2\n"}, False)
+    assert "src/a.py" not in read(edit("src/a2.py", "", "c = 1\n")).files
     linted = read("**path/to/a.py**\n```python\na = (\n```\n", WHOLE)
     assert ([*linted.files], linted.is_malformed) == (["src/a.py"], False)
     assert "a.py: line 1" in linted.objection

@@ -50,7 +50,7 @@ def shared_environment(recipe: Recipe, title: str) -> Path:
                 folder,
             )
         python = folder / "bin/python"
-        pip_install("--python", python, *BUILD_TOOLS)
+        _install_into(python, BUILD_TOOLS)
         for requirements in filter(None, recipe.packages):
             pip_install_those_that_build(python, requirements)
         run_tool(
@@ -70,12 +70,13 @@ def shared_environment(recipe: Recipe, title: str) -> Path:
 def pip_install_those_that_build(python: Path, requirements: Sequence[str]) -> None:
     """A project's list may have a driver that needs a system's headers, which few tests use."""
     try:
-        pip_install("--python", python, "--", *requirements)
+        _install_into(python, requirements)
     except InputError:
-        failures = []
+        kept, failures = list[str](), []
         for requirement in requirements:
             try:
-                pip_install("--python", python, "--", requirement)
+                pip_install("--python", python, "--", *kept, requirement)  # whose pins must hold
+                kept.append(requirement)
             except InputError as error:
                 if not _is_published(python, requirement):  # or the network is down for now
                     raise
@@ -83,11 +84,23 @@ def pip_install_those_that_build(python: Path, requirements: Sequence[str]) -> N
         print(printable("\n".join(failures)), file=sys.stderr)
 
 
+def _install_into(python: Path, requirements: Sequence[str]) -> None:
+    """uv is quick, but only pip serves Python 3.5, and builds the oldest packages."""
+    try:
+        pip_install("--python", python, "--", *requirements)
+    except InputError:
+        if not python.with_name("pip").exists():
+            run_tool("installing pip", python, "-m", "ensurepip", "--default-pip")
+        run_tool("installing its packages", python, "-m", "pip", "install", "--", *requirements)
+
+
+def package_name(requirement: str) -> str:
+    return re.split(r"[^\w.-]", requirement)[0].lower()
+
+
 def _is_published(python: Path, requirement: str) -> bool:
-    name = re.split(r"[^\w.-]", requirement)[0]
-    return not subprocess.run(
-        [python, "-m", "pip", "index", "versions", name], capture_output=True
-    ).returncode
+    command = [python, "-m", "pip", "index", "versions", package_name(requirement)]
+    return not subprocess.run(command, capture_output=True).returncode
 
 
 def site_packages(environment: Path) -> Path:

@@ -107,17 +107,26 @@ def _warm_heap(input_bytes: int) -> None:
 
 
 def run_counted() -> None:
-    """As a command under valgrind. A dry run does all but the call."""
+    """As a command under valgrind. A dry run does all but the call, and sending its result.
+
+    Given a result in place of a program, it only sends that again.
+    """
     job, output, null = pickle.load(sys.stdin.buffer), os.dup(1), os.open(os.devnull, os.O_WRONLY)
     for stream in (1, 2):
         os.dup2(null, stream)
     sys.path[:] = job.pop("import_path")
-    prepare(job["preamble"] + job["source"], job.pop("libraries"))
     gc.disable()
-    args, _ = pickle.loads(job.pop("pickled")), job.pop("decoy")
-    load = staged(**job)
+    is_dry = sys.argv[1] == "dry"
+    if "result" in job:
+        value = decode(job["result"][1:])
+        sent = None if is_dry else value
+    else:
+        prepare(job["preamble"] + job["source"], job.pop("libraries"))
+        args, _ = pickle.loads(job.pop("pickled")), job.pop("decoy")
+        load = staged(**job)
+        sent = None if is_dry else load()(*args)
     with open(output, "wb") as file:
-        file.write(encoded(None if sys.argv[1] == "dry" else load()(*args)))
+        file.write(encoded(sent))
     os._exit(0)
 
 
