@@ -28,7 +28,7 @@ LOCKED = {
     "astropy/astropy 3.1": "pytest==7.1.3",
     "matplotlib/matplotlib 3.[1-7]": "pytest==8.3.4",
     "mwaskom/seaborn *": "pytest==8.3.3",
-    "psf/requests *": "pytest==7.4.4 httpbin==0.10.2 flask==3.0.3 werkzeug==3.0.4",
+    "psf/requests *": "pytest==7.4.4",
     "scikit-learn/scikit-learn 0.*": "cython==0.29.24 joblib==1.1.1 pytest==6.2.4",
     "scikit-learn/scikit-learn 1.3": "cython==3.0.7 numpy==1.26.4 scipy==1.13.0 pandas==2.2.3 "
     "joblib==1.4.2 pytest==7.4.4 threadpoolctl==3.5.0",
@@ -36,13 +36,7 @@ LOCKED = {
     "imagesize==1.4.1 pygments==2.18.0 pytest==8.3.3 pytest-cov==5.0.0 requests==2.32.3 "
     "snowballstemmer==2.2.0",
 }
-BEFORE_TESTS = {
-    "astropy/astropy 3.1": "export SETUPTOOLS_USE_DISTUTILS=stdlib",
-    # Its tests call httpbin.org, for which the same program stands in on the loopback.
-    "psf/requests *": """export HTTPBIN_URL=http://127.0.0.1:8080/
-python -m flask --app httpbin run --port 8080 >/dev/null 2>&1 &
-while kill -0 $! && ! (: </dev/tcp/127.0.0.1/8080); do sleep 0.1; done 2>/dev/null""",
-}
+BEFORE_TESTS = {"astropy/astropy 3.1": "export SETUPTOOLS_USE_DISTUTILS=stdlib"}
 # tox's links to an interpreter do not lead into a virtual environment. This is what it would run.
 THROUGH_TOX = re.compile(r"tox --current-env -epy\d+ -v --"), "python -X dev -m pytest -rA"
 

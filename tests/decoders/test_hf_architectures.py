@@ -8,6 +8,7 @@ from evalharness.generation.decoder import answer_all
 from evalharness_decoders.hf import BATCHED
 from tests.decoders.test_hf import decoder_for, requests_for, torch  # noqa: F401
 from tests.decoders.tiny_models import build_architecture
+from tests.generating import build_tokenizer
 
 pytestmark = pytest.mark.slow
 
@@ -29,7 +30,9 @@ AUTO_CLASSES = {"mistral3": "AutoModelForImageTextToText", "t5": "AutoModelForSe
 def test_greedy_answers_equal_generates(torch, tmp_path, caplog, architecture):  # noqa: F811
     auto_class = AUTO_CLASSES.get(architecture, "AutoModelForCausalLM")
     model = build_architecture(tmp_path, architecture, auto_class)
-    decoder = decoder_for(tmp_path, vocabulary_mask=False)
+    # Beside some configs, transformers would read the tokenizer's file as their own kind.
+    build_tokenizer().save_pretrained(apart := tmp_path / "tokenizer")
+    decoder = decoder_for(tmp_path, vocabulary_mask=False, tokenizer=str(apart))
     requests = [replace(r, max_new_tokens=6 + 2 * r.index) for r in requests_for(decoder)]
     expected = {}
     for request in requests:
