@@ -144,7 +144,7 @@ def _conda() -> str | None:
 def _conda_environment(folder: Path, version: str, conda_file: str = "") -> None:
     if not (conda := _conda()):
         raise InputError("its environment needs micromamba or conda, and neither is installed")
-    options = "--yes", "--quiet", "--prefix", folder
+    options = "--yes", "--prefix", folder  # with --quiet, micromamba would not say why it fails
     what = f"making an environment with Python {version} by {Path(conda).name}"
     run_tool(
         what,
