@@ -242,3 +242,10 @@ def test_ctrl_c_gives_the_score_so_far_and_how_to_go_on(scripted, tmp_path):
     told = run("evaluate", *job, "--engine-arg", "interrupt_after=3").stderr
     assert "PARTIAL, after 5 of 20 answers: " in told
     assert "the same command resumes it" in told
+
+
+def test_an_export_of_a_run_with_a_tool_has_its_definition(server, tmp_path):
+    assert server.evaluate("--limit", 1, "--run-python", "--max-turns", 2).exit_code == 0
+    run("export", tmp_path, "--format", "sft", "--output", tmp_path / "sft.jsonl")
+    [row] = rows(tmp_path / "sft.jsonl")
+    assert row["tools"] == server.bodies[-1]["tools"]
