@@ -23,7 +23,6 @@ BOOT = (
     "main(int(sys.argv.pop()))"
 )
 ENVIRONMENT = {
-    "LD_BIND_NOW": "1",  # else each fork looks up the same symbols again
     "PYTHONHASHSEED": "0",
     "PYTHONUTF8": "1",
     "MPLBACKEND": "Agg",

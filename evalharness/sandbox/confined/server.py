@@ -42,8 +42,7 @@ def main(control_descriptor: int) -> None:
     sys.meta_path.append(_EditableModules(editable))
     sys.dont_write_bytecode = True
     site.setquit()
-    for name in ("LD_LIBRARY_PATH", "LD_BIND_NOW"):  # the loader has read them
-        os.environ.pop(name, None)
+    os.environ.pop("LD_LIBRARY_PATH", None)  # the loader has read it, and it is the user's
     for module in map(importlib.import_module, job_modules):
         getattr(module, "warm_up", int)()
     confinement = Confinement(Plan(*plan))
