@@ -244,9 +244,8 @@ def _warn_about(samples: Sequence[Sample], source: Source, extract: bool | None)
     if unknown := [s.task_id for s in samples if s.task_id not in tasks]:
         logger.warning("%d samples are for unknown tasks, such as %r.", len(unknown), unknown[0])
     programs = [(s.solution, tasks[s.task_id].language) for s in samples if s.task_id in tasks]
-    if extract is False and (
-        raw := sum(bool(looks_raw(*p) and syntax_problem(*p)) for p in programs)
-    ):
+    raw = extract is False and sum(bool(looks_raw(*p) and syntax_problem(*p)) for p in programs)
+    if raw:
         logger.warning("%d samples look like raw answers, and will fail. Add --extract.", raw)
 
 

@@ -110,9 +110,8 @@ def _test_command(clone: Path, revisions: str, table: RepositoryTable, judge: Ju
     for row in islice(_candidates(clone, revisions, table), HOPELESS):
         task = repository_task(row, str(clone), table.recipe, table.test)
         with suppress(UnusableTests):
-            if judge.pool.submit(
-                partial(ends_within, WHOLE_SUITE_SECONDS, task, judge.rules), 0
-            ).result():
+            trial = partial(ends_within, WHOLE_SUITE_SECONDS, task, judge.rules)
+            if judge.pool.submit(trial, 0).result():
                 break
             logger.info(
                 "The whole suite does not end within %d s, so a task has only the files of tests "

@@ -210,8 +210,9 @@ class RepositoryTests(Suite):
         return None
 
     def _guarded(self, changed: Sequence[str], tree: Installed, command: str) -> list[str]:
-        """The changed files that set up, start or stand in for the test tool."""
+        """The changed files that hold the tests, or set up, start or stand in for their tool."""
         words = {os.path.normpath(word) for word in re.findall(r"[\w./-]+", command)}
+        words |= {name.partition("::")[0] for name in self.inputs}
         modules = {*tree.modules, *sys.stdlib_module_names}
 
         def is_guarded(path: str) -> bool:

@@ -378,7 +378,7 @@ def test_logs_are_read_by_the_names_that_they_print(log, name, status):
 
 @pytest.mark.parametrize(("seconds", "is_whole"), [(60, True), (1, False)])
 def test_a_mined_task_has_the_whole_suite_if_that_is_quick(
-    tmp_path, monkeypatch, seconds, is_whole
+    pool, tmp_path, monkeypatch, seconds, is_whole
 ):
     monkeypatch.setattr(mine, "WHOLE_SUITE_SECONDS", seconds)
     (shop := tmp_path / "shop").mkdir()
@@ -393,6 +393,19 @@ def test_a_mined_task_has_the_whole_suite_if_that_is_quick(
     assert mined["FAIL_TO_PASS"] == ["test_new.py::test_tax"]
     assert mined["PASS_TO_PASS"] == (["test_old.py::test_name"] if is_whole else [])
     assert ("only the files of tests" in said) != is_whole
+
+    # It breaks the old test, and edits that test to match.
+    commit(
+        shop,
+        "Rename",
+        {
+            "shop.py": "def name(): return ''\ntax = 10\n",
+            "test_old.py": old.replace("'shop'", "''"),
+        },
+    )
+    patch = git(shop, "diff", mined["base_commit"], "HEAD")
+    [task] = load_benchmark(str(tmp_path / "own.toml")).tasks.values()
+    assert bool(judge_task(pool, task, patch, Limits(20))["base"].failure) == is_whole
 
 
 def test_a_patch_that_keeps_the_tests_from_loading_says_why(pool, card, row):
