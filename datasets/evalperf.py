@@ -32,6 +32,7 @@ logger = logging.getLogger("evalharness.datasets")
 
 HUB, FILE, TASKS = "evalplus/evalperf", "evalperf.jsonl.gz", 118
 LIMITS = Limits(45, 45, 0, 12 << 30)
+TIE = 1.001  # two counts of one program differ by less
 ANY_RESULT = "def check(args, actual, expected): return True"
 TASKS_AT_ONCE = 8  # since each input may take many megabytes
 
@@ -116,7 +117,7 @@ class Profiler:
                 continue
             own, left = figures[result.sample.solution], left - 1
             cluster = max(
-                (j for j, cost in enumerate(costs) if own and own["cost"] <= (cost or inf)),
+                (j for j, cost in enumerate(costs) if own and own["cost"] <= TIE * (cost or inf)),
                 default=-1,
             )
             placed = {

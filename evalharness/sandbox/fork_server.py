@@ -64,8 +64,9 @@ class ForkServer:
         self.users = 0
         self._spares: list[Fork] = []
         self._forks_used = 0
-        # A job must have no way to signal a waiting fork, and a folder is mounted for each job.
-        self._keeps_spares = self.guards.seccomp and not (policy.is_tree or policy.folder)
+        # No job may signal a waiting fork, and only a new one is sure to follow a mount or a TIDY.
+        is_simple = not (policy.is_tree or policy.folder or policy.runs_commands)
+        self._keeps_spares = self.guards.seccomp and is_simple
         job_modules = *config.job_modules, *policy.job_modules
         python = config.python
         settings = python.import_path, python.editable, tuple(config.plan(policy)), job_modules

@@ -245,7 +245,11 @@ def test_ctrl_c_gives_the_score_so_far_and_how_to_go_on(scripted, tmp_path):
 
 
 def test_an_export_of_a_run_with_a_tool_has_its_definition(server, tmp_path):
-    assert server.evaluate("--limit", 1, "--run-python", "--max-turns", 2).exit_code == 0
+    server.reply = lambda body: (
+        right(body) if "tools" in body else (200, {**right(body)[1], "usage": {}})
+    )
+    done = server.evaluate("--limit", 1, "--run-python", "--max-turns", 2)
+    assert done.exit_code == 0, done.stderr
     run("export", tmp_path, "--format", "sft", "--output", tmp_path / "sft.jsonl")
     [row] = rows(tmp_path / "sft.jsonl")
     assert row["tools"] == server.bodies[-1]["tools"]

@@ -204,6 +204,25 @@ def test_output_goes_nowhere(level, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_forks_that_are_made_ahead_start_from_a_clean_folder_and_hold_no_others_pipes(level):
+    source = """
+        import os, stat
+        def f(x):
+            found = os.listdir()
+            for number in range(20):
+                open(str(number), "w").close()
+            pipes = 0
+            for descriptor in range(99):
+                try:
+                    pipes += stat.S_ISFIFO(os.fstat(descriptor).st_mode)
+                except OSError:
+                    pass
+            return found, pipes
+    """
+    for _ in range(20):
+        assert judge(level, source, "def f(x): return [], 2").failure is None
+
+
 def test_a_program_cannot_pass_its_failure_off_as_our_fault(level):
     for attempt in [
         "os.kill(os.getpid(), 9)",

@@ -99,9 +99,9 @@ def _obey(
         forks.remove(number)
         patience = SECONDS_TO_DIE if order == wire.AWAIT else 0
         reply = reaping.reap(number, patience, confinement, forks)
-    control.sendall(reply)
-    if is_last:
+    if is_last:  # before the reply, after which a waiting fork may get its job
         confinement.renew_scratch()
+    control.sendall(reply)
     return True
 
 
