@@ -32,7 +32,8 @@ def scripted_agent(commands_for):
                 "usage": {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110},
             }
             is_error = isinstance(command, int)
-            error = {"error": {"message": f"refused {self.headers['Authorization']}"}}
+            said = server.complaint or f"refused {self.headers['Authorization']}"
+            error = {"error": {"message": said}}
             content = json.dumps(error if is_error else reply).encode()
             self.send_response(command if is_error else 200)
             self.send_header("Content-Type", "application/json")
@@ -44,7 +45,7 @@ def scripted_agent(commands_for):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.commands_for = [], commands_for
+        server.requests, server.commands_for, server.complaint = [], commands_for, ""
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

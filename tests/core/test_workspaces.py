@@ -15,7 +15,7 @@ from evalharness.judge.workspace import CommandResult
 from evalharness.rewards import code_reward, workspace_factory
 from evalharness.sandbox.config import SandboxConfig
 from tests.conftest import need_toolchain
-from tests.generating import need_transformers
+from tests.generating import need_transformers, rows
 from tests.judging import run
 from tests.repositories import make_shop, write_card
 from tests.scripted_agent import SUBMIT, scripted_agent
@@ -213,6 +213,8 @@ def test_the_agent_resolves_a_task_only_with_the_right_edit_and_resumes(
         assert all(
             part in shown for part in ("--- tool", "runtests.py", "AssertionError: 120 != 110")
         )
+        run("export", results, "--format", "sft", "--output", tmp_path / "sft.jsonl")
+        assert rows(tmp_path / "sft.jsonl")[0]["tools"] == server.requests[-1]["tools"]
         run("report", results, "--output", tmp_path / "site")
         for table in ("leaderboard.md", "summary.md"):
             assert "mini-swe-agent 2." in (tmp_path / "site" / table).read_text()
@@ -224,6 +226,12 @@ def test_the_agent_resolves_a_task_only_with_the_right_edit_and_resumes(
         changed = evaluate(card, server, tmp_path)
         assert "its model has changed" in changed.stderr
         assert "pass@1:\t1.000" in changed.stdout
+
+
+def test_a_full_context_ends_only_its_own_task(card, tmp_path):
+    with scripted_agent(lambda prompt: ["ls", 400]) as server:
+        server.complaint = "Input tokens exceed the configured limit of 272000 tokens."
+        assert "pass@1:\t0.000" in evaluate(card, server, tmp_path).stdout
 
 
 def test_an_agent_keeps_to_a_cap(card, tmp_path):

@@ -164,7 +164,7 @@ def test_a_tool_call_makes_the_round_trip_offline(tmp_path):
 def test_offline_direct_completions_stop_in_the_engine(tmp_path):
     run = codegen(tmp_path, BASE_MODEL, *OFFLINE, "--n-samples", "2", "--temperature", "1.2")
     answers = raw_rows(samples_file(run))
-    assert "Mode: direct" in run.stderr
+    assert "by direct completion" in run.stderr
     assert len(answers) == 8
     for row in answers:
         prompt = STARTER.tasks[row["task_id"]].prompt.strip() + "\n"
@@ -253,7 +253,7 @@ def test_offline_and_served_get_the_same_prompt_ids(shared, served):
 
         def watched(request):
             completion = complete(request)
-            seen["openai"].add(tuple(completion.choices[0].prompt_token_ids))
+            seen["openai"].add(tuple(completion["choices"][0]["prompt_token_ids"]))
             return completion
 
         decoder._complete = watched
