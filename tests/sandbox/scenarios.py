@@ -36,7 +36,8 @@ def child(work):
         os._exit(0)
     return pid
 def burn(seconds):
-    while time.process_time() < seconds: pass
+    end = time.process_time() + seconds
+    while time.process_time() < end: pass
 def daemon():
     os.setsid()
     child(lambda: (os.closerange(0, 99), time.sleep(30)))
