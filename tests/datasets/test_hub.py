@@ -39,7 +39,8 @@ LAYOUT = {
 NAMES = [
     name.replace("LANG", "js")
     for name in plugins.installed(plugins.BENCHMARKS)
-    if name not in ("humaneval", "mbpp", "starter")  # which do not come from the Hub
+    if name not in ("humaneval", "mbpp", "starter", "enamel", "evalperf")
+    and not name.startswith("aider")  # these need files that are not on the Hub
 ]
 COUNT = """
 import json, sys

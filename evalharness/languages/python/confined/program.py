@@ -67,6 +67,16 @@ def prepare(source: str, libraries: Collection[str] | None) -> None:
     """For a process that is about to load that source."""
     allow_only(libraries)
     seed_randomness(source)
+    if sys.version_info >= (3, 14) and ("multiprocessing" in source or "ProcessPool" in source):
+        _start_processes_by_forking()
+
+
+def _start_processes_by_forking() -> None:
+    """As before Python 3.14, whose own way takes a socket. The program may still choose another."""
+    import multiprocessing.context
+
+    default: Any = multiprocessing.context._default_context
+    default._default_context = multiprocessing.get_context("fork")
 
 
 def seed_randomness(source: str) -> None:
