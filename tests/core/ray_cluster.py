@@ -5,6 +5,7 @@ Run it only through scripts/unprivileged.py, since Ray looks for cloud services 
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -67,8 +68,12 @@ def start_judging(home, name, *options):
 
 
 def verdicts(process, path):
+    """Without the costs, which differ from run to run."""
     assert process.wait() == 0
-    return json.loads(path.read_text())["eval"]
+    return {
+        task: [{k: v for k, v in row.items() if not re.search("seconds|memory", k)} for row in rows]
+        for task, rows in json.loads(path.read_text())["eval"].items()
+    }
 
 
 def run_leaderboard(home):

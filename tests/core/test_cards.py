@@ -169,7 +169,7 @@ def test_the_manuals_card_goes_from_a_real_model_to_a_score(tmp_path):
     pyarrow.parquet.write_table(pyarrow.table(table), tmp_path / "contest.parquet")
     model = ["--backend", "hf", "--model", CHAT_MODEL, "--dtype", "float32", "--root", tmp_path]
     result = run("evaluate", "--dataset", tmp_path / "contest.toml", *model, "--max-new-tokens", 60)
-    assert result.stdout.startswith("contest (base tests)\npass@1:\t1.000"), result.output
+    assert result.stdout.endswith("contest (base tests)\npass@1:\t1.000\n"), result.output
 
 
 @pytest.mark.slow
