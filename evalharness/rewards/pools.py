@@ -7,6 +7,7 @@ import os
 import tempfile
 import threading
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 from evalharness.core.config import Limits
@@ -79,9 +80,8 @@ class Pools:
             if among_peers and not self._peers:
                 self._peers = self._stack.enter_context(closing(Peers()))
             if (key := (size, python, allow_unconfined)) not in self._warm:
-                opening = open_pool(
-                    sandbox_here(allow_unconfined, python), fit_to_memory(Limits()), size
-                )
+                config = replace(sandbox_here(allow_unconfined, python), forks_ahead=True)
+                opening = open_pool(config, fit_to_memory(Limits()), size)
                 self._warm[key] = self._stack.enter_context(opening)
             if among_peers and self._peers:
                 self._warm[key].use_at_most(-(-default_workers() // self._peers.count()))

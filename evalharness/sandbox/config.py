@@ -51,6 +51,8 @@ class SandboxConfig:
     job_modules: tuple[str, ...] = ()
     """They hold the Python jobs, and are imported while our own files can still be read.
     A function `warm_up` in one is called then."""
+    forks_ahead: bool = False
+    """Whether processes wait for their jobs, which gains a tenth where all jobs are tiny."""
 
     @classmethod
     def for_guards(cls, guards: Guards, python: Interpreter | None = None) -> "SandboxConfig":

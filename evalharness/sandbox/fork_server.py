@@ -66,7 +66,7 @@ class ForkServer:
         self._forks_used = 0
         # No job may signal a waiting fork, and only a new one is sure to follow a mount or a TIDY.
         is_simple = not (policy.is_tree or policy.folder or policy.runs_commands)
-        self._keeps_spares = self.guards.seccomp and is_simple
+        self._keeps_spares = config.forks_ahead and self.guards.seccomp and is_simple
         job_modules = *config.job_modules, *policy.job_modules
         python = config.python
         settings = python.import_path, python.editable, tuple(config.plan(policy)), job_modules

@@ -162,7 +162,7 @@ PROBES = [
         """
         for _ in range(200):
             threading.Thread(target=time.sleep, args=[60], daemon=True).start()
-        time.sleep(1)
+        time.sleep(10)  # an emulator takes seconds to count them
         """,
         only_for_python=True,
     ),

@@ -5,10 +5,12 @@ import os
 import subprocess
 import sys
 import time
+from random import Random
 
 import pytest
 
 from evalharness.generation import progress
+from evalharness.suites.confined.mutation import Mutator
 from tests.core.test_evaluate import RIGHT, TASKS, evaluate
 from tests.core.test_served_runs import task_in
 from tests.decoders.loopback import serving
@@ -253,3 +255,9 @@ def test_an_export_of_a_run_with_a_tool_has_its_definition(server, tmp_path):
     run("export", tmp_path, "--format", "sft", "--output", tmp_path / "sft.jsonl")
     [row] = rows(tmp_path / "sft.jsonl")
     assert row["tools"] == server.bodies[-1]["tools"]
+
+
+@pytest.mark.parametrize("empty", [[], (), set(), {}, "", [[]], {"a": []}, None])
+def test_new_inputs_can_be_made_from_an_empty_example(empty):
+    mutator = Mutator([[empty]], Random(0))
+    assert {type(mutator.mutate_call([empty])[0]) for _ in range(200)} == {type(empty)}

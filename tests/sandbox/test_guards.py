@@ -219,8 +219,9 @@ def test_forks_that_are_made_ahead_start_from_a_clean_folder_and_hold_no_others_
                     pass
             return found, pipes
     """
-    for _ in range(20):
-        assert judge(level, source, "def f(x): return [], 2").failure is None
+    with pool_for(replace(level.config, forks_ahead=True)) as ahead:
+        for _ in range(20):
+            assert judge(ahead, source, "def f(x): return [], 2").failure is None
 
 
 def test_a_program_cannot_pass_its_failure_off_as_our_fault(level):

@@ -99,7 +99,7 @@ def package_name(requirement: str) -> str:
 
 
 def _is_published(python: Path, requirement: str) -> bool:
-    command = [python, "-m", "pip", "index", "versions", package_name(requirement)]
+    command = [str(python), "-m", "pip", "index", "versions", package_name(requirement)]
     return not subprocess.run(command, capture_output=True).returncode
 
 

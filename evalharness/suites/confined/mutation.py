@@ -120,9 +120,11 @@ class Mutator:
         if stock is None:
             kinds = {type(item) for item in items}
             stock = [item for item in self.members if not kinds or type(item) in kinds]
+        if not (items or stock):
+            return []
         at, place = chance.randrange(len(items) or 1), chance.randint(0, len(items))
         way = chance.randrange(14) if items else 0
-        if way in (0, 1) and (stock or items):
+        if way in (0, 1):
             return [*items[:place], chance.choice(stock or items), *items[place:]]
         if way in (2, 3, 4):
             return [*items[:at], change(items[at]), *items[at + 1 :]]
