@@ -24,6 +24,7 @@ from evalharness.core.task import BASE, Task
 from evalharness.core.verdict import PASS, BuildError, UnusableTests
 from evalharness.judge.judge import Judge
 from evalharness.judge.settings import JudgeSettings, open_judge
+from evalharness.sandbox.policy import Exit
 from evalharness.sandbox.sandbox import Sandbox
 from evalharness.suites.checkouts import checkout_folder
 from evalharness.suites.logs import last_exception, read_log
@@ -123,25 +124,26 @@ def _test_command(clone: Path, revisions: str, table: RepositoryTable, judge: Ju
 
 
 def ends_within(seconds: float, task: Task, rules: JudgeConfig, sandbox: Sandbox) -> bool:
+    return not _run_tests(task, task.reference, seconds, rules, sandbox).stopped
+
+
+def _run_tests(
+    task: Task, patch: str, seconds: float, rules: JudgeConfig, sandbox: Sandbox
+) -> Exit:
     suite = task.suite(BASE)
     assert isinstance(suite, RepositoryTests)
     try:
-        return not suite.run_command(sandbox, task.reference, rules, seconds).stopped
+        return suite.run_command(sandbox, patch, rules, seconds)
     except BuildError as error:
         raise UnusableTests(task.task_id, str(error)) from error
 
 
 def find_tests(task: Task, rules: JudgeConfig, sandbox: Sandbox) -> Row:
     """A test counts only if it passes in both of two runs with the fix."""
-    suite = task.suite(BASE)
-    assert isinstance(suite, RepositoryTests)
     assert task.environment.checkout
 
     def passing(patch: str) -> list[str]:
-        try:
-            ended = suite.run_command(sandbox, patch, rules, rules.limits.min_test_seconds)
-        except BuildError as error:
-            raise UnusableTests(task.task_id, str(error)) from error
+        ended = _run_tests(task, patch, rules.limits.min_test_seconds, rules, sandbox)
         log = ended.stdout.decode(errors="replace")
         names = [n for n, status in read_log(log, with_spellings=False).items() if status == PASS]
         if patch and not names:

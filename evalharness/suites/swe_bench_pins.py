@@ -25,7 +25,7 @@ NOT_TESTS = re.compile(r"(?:\.(?:json|png|txt|md|jpe?g|pkl|ya?ml|toml)|csv)$")
 # The versions in the official images, where those that the pins would give today break tests or
 # have no wheel. They are from the lock files at SWE-bench's tag v4.1.0. Each key is a pattern.
 LOCKED = {
-    "astropy/astropy 3.1": "pytest==7.1.3",
+    "astropy/astropy 3.1": "pytest==7.1.3",  # this one is from a row's own eval_script
     "matplotlib/matplotlib 3.[1-7]": "pytest==8.3.4",
     "mwaskom/seaborn *": "pytest==8.3.3",
     "psf/requests *": "pytest==7.4.4",
