@@ -35,7 +35,7 @@ from evalharness.benchmarks.stored_tests import (
 from evalharness.core.benchmark import BasePrompt, Benchmark, Protocol
 from evalharness.core.config import Environment
 from evalharness.core.task import BASE, Suite, Task
-from evalharness.languages.python.running import CONTEST_PREAMBLE
+from evalharness.languages.python.confined.contest import CONTEST_PREAMBLE
 from evalharness.suites.calls import Calls
 from evalharness.suites.stdin import Streams
 from evalharness.support.errors import HarnessError, InputError

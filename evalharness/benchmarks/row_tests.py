@@ -14,7 +14,7 @@ from evalharness.answers.formats import Function, Script
 from evalharness.benchmarks.card import TestColumns
 from evalharness.benchmarks.rows import Row, RowProblem, cell, parsed, unpacked
 from evalharness.core.task import PYTHON, SOLUTION, AnswerFormat, Suite, Task
-from evalharness.languages.python.running import CONTEST_PREAMBLE
+from evalharness.languages.python.confined.contest import CONTEST_PREAMBLE
 from evalharness.suites.appended import AppendedTests
 from evalharness.suites.calls import Calls, UnwrappedCalls
 from evalharness.suites.stdin import AnyOf, Streams

@@ -35,7 +35,6 @@ ENVIRONMENT = {
 }
 NO_ADDRESS_RANDOMIZATION = 0x40000
 ASK_PERSONALITY = 0xFFFFFFFF
-MOST_AT_ONCE = 16
 
 
 class Fork(NamedTuple):
@@ -43,6 +42,8 @@ class Fork(NamedTuple):
 
     pid: int
     """As the server knows it."""
+    outer_pid: int
+    """As we know it."""
     requests: int
     replies: int
 
@@ -63,10 +64,12 @@ class ForkServer:
         """Of its measured jobs that have ended."""
         self.users = 0
         self._spares: list[Fork] = []
+        self._paired_spares: list[Fork] = []
         self._forks_used = 0
         # No job may signal a waiting fork, and only a new one is sure to follow a mount or a TIDY.
         is_simple = not (policy.is_tree or policy.folder or policy.runs_commands)
         self._keeps_spares = config.forks_ahead and self.guards.seccomp and is_simple
+        self._has_pid_namespace = policy.is_tree and self.guards.namespaces
         job_modules = *config.job_modules, *policy.job_modules
         python = config.python
         settings = python.import_path, python.editable, tuple(config.plan(policy)), job_modules
@@ -90,22 +93,23 @@ class ForkServer:
             self._control.sendall(pickle.dumps((*settings, policy.imports)))
             self.scratch = os.fsdecode(b"".join(iter(lambda: self._receive(1), b"\0")))
 
-    def fork(self, streams: Sequence[int]) -> Fork:
+    def fork(self, streams: Sequence[int] = ()) -> Fork:
         """`streams` become its standard output and error. The caller closes its pipes."""
-        if streams or not self._keeps_spares:
-            [fork] = self._make_forks(1, streams)
-        else:  # many in a row cost the server hardly more than one
-            count = min(1 + self._forks_used // 4, MOST_AT_ONCE)
-            self._spares = self._spares or self._make_forks(count, ())
-            fork = self._spares.pop(0)
-            self._forks_used += 1
-        self.users += 1
-        return fork
+        if streams:
+            return self._take(self._make_forks(1, streams))
+        self._spares = self._spares or self._make_forks(self._batch_size(), ())
+        return self._take(self._spares)
 
-    def outer_pid(self, newest: int) -> int:
-        """Where it has a PID namespace. gVisor's /proc does not say which process has which id."""
-        self._outer_pids[newest] = new_group(self._process.pid, self._outer_pids.values())
-        return self._outer_pids[newest]
+    def fork_pair(self) -> list[Fork]:
+        """The two have the ends of one socket as their standard output."""
+        with ExitStack() as stack:
+            missing = 0 if self._paired_spares else -(-self._batch_size() // 2)
+            pairs = (socket.socketpair() for _ in range(missing))
+            ends = [stack.enter_context(end).fileno() for pair in pairs for end in pair]
+            if not self._keeps_spares:
+                return [self.fork([end]) for end in ends]
+            self._paired_spares = self._paired_spares or self._make_forks(len(ends), ends)
+        return [self._take(self._paired_spares) for _ in range(2)]
 
     def reap(self, pid: int, patiently: bool) -> Ending:
         """End the fork and its descendants. `patiently` gives it a moment to finish dying."""
@@ -138,11 +142,26 @@ class ForkServer:
             return ""
         self.interrupt()
         self._control.close()
-        while self._spares:
-            for pipe in self._spares.pop()[1:]:
-                os.close(pipe)
+        for spare in (*self._spares, *self._paired_spares):
+            os.close(spare.requests)
+            os.close(spare.replies)
+        self._spares, self._paired_spares = [], []
         complaints = self._process.communicate()[1].decode(errors="replace")
         return complaints.strip().rpartition("\n")[2]
+
+    def _batch_size(self) -> int:
+        """Many forks in a row cost the server hardly more than one."""
+        return min(1 + self._forks_used // 4, wire.MOST_FORKS) if self._keeps_spares else 1
+
+    def _take(self, forks: list[Fork]) -> Fork:
+        self.users += 1
+        self._forks_used += 1
+        fork = forks.pop(0)
+        if not self._has_pid_namespace:
+            return fork
+        # gVisor's /proc does not say which process has which id, but only this one is new.
+        self._outer_pids[fork.pid] = new_group(self._process.pid, self._outer_pids.values())
+        return fork._replace(outer_pid=self._outer_pids[fork.pid])
 
     def _make_forks(self, count: int, streams: Sequence[int]) -> list[Fork]:
         with ExitStack() as theirs, ExitStack() as ours:
@@ -155,7 +174,7 @@ class ForkServer:
                 pids = wire.PID.iter_unpack(self._receive(count * wire.PID.size))
             ours.pop_all()
         ends = zip(pids, requests, replies, strict=True)
-        return [Fork(pid, writing, reading) for (pid,), (_, writing), (reading, _) in ends]
+        return [Fork(pid, pid, writing, reading) for (pid,), (_, writing), (reading, _) in ends]
 
     def _receive(self, size: int) -> bytes:
         data = self._control.recv(size, socket.MSG_WAITALL)

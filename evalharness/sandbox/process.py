@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 from evalharness.sandbox.confined import wire
-from evalharness.sandbox.fork_server import Ending, ForkServer, open_pipe
+from evalharness.sandbox.fork_server import Ending, Fork, ForkServer, open_pipe
 from evalharness.sandbox.monitor import ResourceMonitor
 from evalharness.sandbox.policy import (
     BLOCKED,
@@ -37,19 +37,7 @@ It replies READY before it runs anything untrusted."""
 
 
 class Process:
-    def __init__(
-        self,
-        server: ForkServer,
-        job: SandboxFunction,
-        policy: Policy,
-        arguments: Mapping[str, object],
-        streams: Sequence[int] = (),
-        waits: bool = True,
-    ) -> None:
-        """`streams` become its standard output and error, which otherwise go nowhere.
-
-        Unless it `waits`, the caller calls `await_start`.
-        """
+    def __init__(self, server: ForkServer, policy: Policy, fork: Fork) -> None:
         self.partner: Process | None = None
         self.gathers_replies = False
         """Let quick replies pile up, since waking for each costs more than most steps do."""
@@ -57,14 +45,16 @@ class Process:
         self._policy = policy
         self._buffer = bytearray()
         self._trickling = False
-        self._pid = self._group = 0
-        self._pipes: list[int] = []
+        self._pid, self._group = fork.pid, fork.outer_pid if policy.is_tree else 0
+        self._requests, self.replies = self._pipes = [fork.requests, fork.replies]
+        os.set_blocking(self._requests, False)
+        scratch = None if server.guards.namespaces else server.scratch
+        self.monitor = ResourceMonitor(fork.outer_pid, policy, scratch)
+
+    def give(self, job: SandboxFunction, arguments: Mapping[str, object]) -> None:
         with self._starting():
-            self._fork(streams)
             self.monitor.begin_step(START_SECONDS)
-            self.send((job, policy.memory_bytes, policy.cpu_seconds, arguments))
-        if waits:
-            self.await_start()
+            self.send((job, self._policy.memory_bytes, self._policy.cpu_seconds, arguments))
 
     def await_start(self) -> None:
         with self._starting():
@@ -83,16 +73,6 @@ class Process:
             if isinstance(error, Stopped):
                 raise Fault(f"a confined process could not start ({error})") from error
             raise
-
-    def _fork(self, streams: Sequence[int]) -> None:
-        server, policy = self._server, self._policy
-        pid, self._requests, self.replies = server.fork(streams)
-        self._pid, self._pipes = pid, [self._requests, self.replies]
-        os.set_blocking(self._requests, False)
-        if policy.is_tree:
-            pid = self._group = server.outer_pid(pid) if server.guards.namespaces else pid
-        scratch = None if server.guards.namespaces else server.scratch
-        self.monitor = ResourceMonitor(pid, policy, scratch)
 
     def send(self, request: object) -> None:
         self.write(pickle.dumps(request))
@@ -181,6 +161,20 @@ class Process:
         return crash(ending.returncode)
 
 
+def start(
+    server: ForkServer,
+    job: SandboxFunction,
+    policy: Policy,
+    arguments: Mapping[str, object],
+    streams: Sequence[int] = (),
+) -> Process:
+    """`streams` become its standard output and error, which otherwise go nowhere."""
+    process = Process(server, policy, server.fork(streams))
+    process.give(job, arguments)
+    process.await_start()
+    return process
+
+
 def _poll(pipe: int, event: int, milliseconds: float) -> bool:
     poller = select.poll()
     poller.register(pipe, event)
@@ -217,7 +211,7 @@ def run_to_end(
     with ExitStack() as stack:
         with ExitStack() as theirs:
             ours, streams = zip(open_pipe(stack, theirs), open_pipe(stack, theirs), strict=True)
-            process = stack.enter_context(closing(Process(server, job, policy, arguments, streams)))
+            process = stack.enter_context(closing(start(server, job, policy, arguments, streams)))
         output, monitor = _Output(ours, policy.output_bytes), process.monitor
         report = stopped = None
         try:

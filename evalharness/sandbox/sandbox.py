@@ -1,7 +1,6 @@
 """The way in: run a command or a Python job under a policy."""
 
 import os
-import socket
 import sys
 import threading
 from collections.abc import Mapping
@@ -13,7 +12,7 @@ from evalharness.sandbox.confined import commands, wire
 from evalharness.sandbox.fork_server import ForkServer
 from evalharness.sandbox.mirror import refresh
 from evalharness.sandbox.policy import BLOCKED, SPARE_OUTPUT, Command, Exit, Fault, Policy, Stopped
-from evalharness.sandbox.process import START_SECONDS, Process, SandboxFunction, run_to_end
+from evalharness.sandbox.process import START_SECONDS, Process, SandboxFunction, run_to_end, start
 from evalharness.sandbox.visibility import LOADERS, inside
 from evalharness.support.errors import HarnessError
 
@@ -56,7 +55,7 @@ class Sandbox:
 
     def start(self, job: SandboxFunction, policy: Policy, **arguments: object) -> Process:
         """A Python job to talk to, which the caller closes."""
-        return Process(self._server(policy), job, policy, arguments)
+        return start(self._server(policy), job, policy, arguments)
 
     def start_pair(
         self, policy: Policy, *jobs: tuple[SandboxFunction, Mapping[str, object]]
@@ -66,13 +65,12 @@ class Sandbox:
         While the first is waited for, both are watched. The caller closes them.
         """
         server = self._server(policy)
-        with ExitStack() as ends, ExitStack() as started:
-            processes = []
-            pair = [ends.enter_context(end) for end in socket.socketpair()]
-            for (job, arguments), end in zip(jobs, pair, strict=True):
-                process = Process(server, job, policy, arguments, [end.fileno()], waits=False)
-                processes.append(started.enter_context(closing(process)))
-            first, second = processes
+        first, second = processes = [Process(server, policy, fork) for fork in server.fork_pair()]
+        with ExitStack() as started:
+            for process in processes:
+                started.callback(process.close)
+            for process, job in zip(processes, jobs, strict=True):
+                process.give(*job)
             for process in processes:
                 process.await_start()
             first.partner = second
@@ -87,7 +85,7 @@ class Sandbox:
         """A Python job that stays between calls, and shares no files with any other."""
         if (key := (job, name)) not in self._residents:
             policy = replace(policy, is_measured=False)
-            self._residents[key] = Process(self._server(policy, key), job, policy, arguments)
+            self._residents[key] = start(self._server(policy, key), job, policy, arguments)
         return self._residents[key]
 
     def dismiss(self, job: SandboxFunction, name: str = "") -> None:

@@ -113,7 +113,7 @@ def overfills(scratch: str, limit: int, pids: list[int]) -> bool:
 
 
 def _pids(leader: int, leader_of: Callable[[int], int]) -> Iterator[int]:
-    for pid in psutil.pids():
+    for pid in reversed(psutil.pids()):  # the newest first
         with suppress(OSError):
             if leader_of(pid) == leader:
                 yield pid

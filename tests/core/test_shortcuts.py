@@ -9,7 +9,7 @@ from evalharness.answers.formats import Script
 from evalharness.core.config import JudgeConfig
 from evalharness.core.task import BASE, Program
 from evalharness.languages.language import find_language
-from evalharness.languages.python.running import CONTEST_PREAMBLE
+from evalharness.languages.python.confined.contest import CONTEST_PREAMBLE
 from evalharness.rewards import code_reward
 from evalharness.suites.stdin import Streams
 from tests.judging import judge_task, read_results, run, write_samples

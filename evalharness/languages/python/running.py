@@ -23,7 +23,8 @@ from evalharness.core.failure_kinds import (
 from evalharness.core.task import Program
 from evalharness.core.verdict import Failure
 from evalharness.languages.language import Run
-from evalharness.languages.python.confined import reruns, script
+from evalharness.languages.python.confined import contest, reruns, script
+from evalharness.languages.python.confined.contest import CONTEST_MODULES, CONTEST_PREAMBLE
 from evalharness.languages.python.confined.script import FILE
 from evalharness.sandbox.confined import wire
 from evalharness.sandbox.policy import Frame, Policy, Stopped, garbled
@@ -34,17 +35,6 @@ RERUN_SECONDS = 0.2  # beside a longer run, a fresh process costs little
 PROCESSES = 32
 STARTS_PROCESSES = re.compile(
     r"multiprocessing|ProcessPool|subprocess|joblib|n_jobs|\b(?:fork|popen|system|spawn\w+)\("
-)
-# What contest programs take for granted, since their sites and LiveCodeBench's runner give it.
-_MODULES = """
-    string re datetime collections heapq bisect copy math random statistics itertools functools
-    operator io sys json typing
-"""
-CONTEST_MODULES = tuple(_MODULES.split())
-CONTEST_PREAMBLE = "".join(f"from {name} import *\n" for name in CONTEST_MODULES) + (
-    f"import {', '.join(CONTEST_MODULES)}\n"
-    "import builtins\ndel abs, compile, open, pow\n"  # these stay the builtins
-    "sys.setrecursionlimit(50000)\nsys.set_int_max_str_digits(0)\n"
 )
 SYSTEM_PROGRAMS = ("/bin", "/usr/bin")
 # Those that a program may report itself.
@@ -63,7 +53,10 @@ def policy_for(sandbox: Sandbox, rules: JudgeConfig, program: Program, tests: st
     code = "\n".join([*program.files.values(), tests])
     imports = rules.environment.common_imports or _slow_imports(program.preamble, code, rules)
     policy = Policy(
-        rules.environment.readable, memory_bytes=rules.limits.memory_bytes, imports=imports
+        rules.environment.readable,
+        memory_bytes=rules.limits.memory_bytes,
+        imports=imports,
+        job_modules=(contest.__name__,) if CONTEST_PREAMBLE in program.preamble else (),
     )
     wants_more = sys.platform == "linux" and STARTS_PROCESSES.search(code)
     if (processes := rules.environment.processes or (PROCESSES if wants_more else 1)) == 1:

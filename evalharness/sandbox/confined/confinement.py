@@ -11,11 +11,13 @@ import re
 import signal
 import struct
 import sys
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from . import landlock, namespaces, seatbelt
-from .libc import call, die_with_parent
+from .libc import DIE_WITH_PARENT, call, prepared
 
 if sys.platform != "win32":  # where nothing is judged, but benchmarks are still loaded
     import resource
@@ -84,11 +86,8 @@ class Confinement:
             adopt_orphans()
         self._make_scratch()
         os.environ.update(HOME=self.scratch, TMPDIR=self.scratch)
-        if plan.landlock:
-            self.ruleset = self._make_ruleset()
-        if plan.seatbelt:
-            self.profile = seatbelt.make_profile(plan.readable, plan.hidden, self.scratch)
         self.filter = _FilterProgram(len(plan.syscall_filter) // BPF_INSTRUCTION_SIZE)
+        self._last_steps = [*self._prepare_last_steps()]
         self._limit_resources()
 
     def provide_folder(self) -> None:
@@ -126,24 +125,34 @@ class Confinement:
             os.setgroups(self.plan.groups)
             os.setgid(NOBODY)
             os.setuid(NOBODY)
+        code = self.plan.syscall_filter.replace(WORD.pack(OWN_PID), WORD.pack(os.getpid()))
+        self.filter.instructions = code
+        for step in self._last_steps:
+            step()
+        if os.getppid() != self.parent:
+            raise OSError("the parent has died")
+
+    def _prepare_last_steps(self) -> Iterator[Callable[[], object]]:
+        plan = self.plan
         if sys.platform == "linux":
-            call("capset", OWN_CAPABILITIES, NO_CAPABILITIES)
-            die_with_parent()
-            if os.getppid() != self.parent:
-                raise OSError("the parent has died")
-        if self.plan.landlock:
-            if self.plan.runs_commands and not self.plan.namespaces:
-                # Mono finds its stack there. The open file keeps the inode that the rule names.
-                os.close(self.ruleset)
-                os.set_inheritable(os.open(OWN_MAPS, os.O_PATH), True)
-                self.ruleset = self._make_ruleset(OWN_MAPS)
-            landlock.restrict_self(self.ruleset)
-        if self.plan.seatbelt:
-            seatbelt.restrict_self(self.profile)
-        if self.plan.syscall_filter:
-            code = self.plan.syscall_filter.replace(WORD.pack(OWN_PID), WORD.pack(os.getpid()))
-            self.filter.instructions = code
-            call("prctl", SET_SECCOMP, SECCOMP_FILTER, ctypes.addressof(self.filter), 0, 0)
+            yield prepared("capset", OWN_CAPABILITIES, NO_CAPABILITIES)
+            yield prepared(*DIE_WITH_PARENT)
+        if plan.landlock and plan.runs_commands and not plan.namespaces:
+            yield self._restrict_with_own_maps
+        elif plan.landlock:
+            yield from landlock.restricting_steps(self._make_ruleset())
+        if plan.seatbelt:
+            profile = seatbelt.make_profile(plan.readable, plan.hidden, self.scratch)
+            yield partial(seatbelt.restrict_self, profile)
+        if plan.syscall_filter:
+            address = ctypes.addressof(self.filter)
+            yield prepared("prctl", SET_SECCOMP, SECCOMP_FILTER, address, 0, 0)
+
+    def _restrict_with_own_maps(self) -> None:
+        """Mono finds its stack there. The open file keeps the inode that the rule names."""
+        os.set_inheritable(os.open(OWN_MAPS, os.O_PATH), True)
+        for step in landlock.restricting_steps(self._make_ruleset(OWN_MAPS)):
+            step()
 
     def _make_ruleset(self, *more: str) -> int:
         plan = self.plan

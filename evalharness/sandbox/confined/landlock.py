@@ -2,10 +2,11 @@
 
 import os
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
-from .libc import call
+from .libc import call, prepared
 
 CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446  # the same on every architecture
 ASK_VERSION = 1
@@ -64,6 +65,6 @@ def _read_rules(path: Path, hidden: Sequence[Path]) -> Iterator[tuple[Path, int]
         yield path, READ_FILE | READ_DIR if path.is_dir() else READ_FILE
 
 
-def restrict_self(ruleset: int) -> None:
-    call("syscall", RESTRICT_SELF, ruleset, 0)
-    os.close(ruleset)
+def restricting_steps(ruleset: int) -> list[Callable[[], object]]:
+    """They put the rules in force for the process that takes them."""
+    return [prepared("syscall", RESTRICT_SELF, ruleset, 0), partial(os.close, ruleset)]

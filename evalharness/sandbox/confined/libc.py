@@ -2,24 +2,30 @@
 
 import ctypes
 import os
-import signal
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-SET_PARENT_DEATH_SIGNAL = 1
+DIE_WITH_PARENT = "prctl", 1, 9, 0, 0, 0  # PR_SET_PDEATHSIG, with SIGKILL
 
 _libc = None if sys.platform == "win32" else ctypes.CDLL(None, use_errno=True)
 
 
-def call(name: str, *args: Any) -> int:
+def prepared(name: str, *args: Any) -> Callable[[], int]:
+    """That call, for later. A fork would pay far more for preparing it than for making it."""
+    function = getattr(_libc, name)
+    function.errcheck = _checked
     # prctl and syscall are variadic, so integers must be given their full width.
-    widened = [ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args]
-    result: int = getattr(_libc, name)(*widened)
+    return partial(function, *(ctypes.c_long(a) if isinstance(a, int) else a for a in args))
+
+
+def call(name: str, *args: Any) -> int:
+    return prepared(name, *args)()
+
+
+def _checked(result: int, function: Any, args: object) -> int:
     if result == -1:
         code = ctypes.get_errno()
-        raise OSError(code, f"{name}: {os.strerror(code)}")
+        raise OSError(code, f"{function.__name__}: {os.strerror(code)}")
     return result
-
-
-def die_with_parent() -> None:
-    call("prctl", SET_PARENT_DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from .libc import call, die_with_parent
+from .libc import DIE_WITH_PARENT, call
 
 NEW_MOUNTS, NEW_IPC, NEW_USERS, NEW_NETWORK = 0x20000, 0x8000000, 0x10000000, 0x40000000
 NEW_PIDS = 0x20000000
@@ -124,7 +124,7 @@ def _become_init() -> None:
     if child := os.fork():
         os.closerange(3, os.sysconf("SC_OPEN_MAX"))
         os._exit(bool(os.waitpid(child, 0)[1]))
-    die_with_parent()
+    call(*DIE_WITH_PARENT)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # members can send a signal that has a handler
 
 

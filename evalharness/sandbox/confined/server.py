@@ -21,7 +21,6 @@ from . import commands, reaping, wire  # noqa: F401 (a fork could no longer impo
 from .confinement import Confinement, Plan
 
 SECONDS_TO_DIE = 2.0
-MOST_DESCRIPTORS = 64
 
 
 class _EditableModules:
@@ -48,7 +47,7 @@ def main(control_descriptor: int) -> None:
     confinement = Confinement(Plan(*plan))
     null = os.open(os.devnull, os.O_RDWR)  # only now, so that its mode cannot be changed by it
     channel = wire.Channel(*os.pipe())  # each fork puts its own pipes in the place of this one
-    work = partial(_work, control, channel, confinement, null)
+    work = partial(_work, control_descriptor, channel, confinement, null)
     forks: set[int] = set()
     try:
         _preload(imports, confinement, null)
@@ -79,7 +78,7 @@ def _obey(
     control: socket.socket, confinement: Confinement, forks: set[int], work: Callable[..., NoReturn]
 ) -> bool:
     """Returns False once our owner has gone, whether it closed or was killed."""
-    message, descriptors, _, _ = socket.recv_fds(control, wire.ORDER.size, MOST_DESCRIPTORS)
+    message, descriptors, _, _ = socket.recv_fds(control, wire.ORDER.size, 4 * wire.MOST_FORKS)
     if len(message) < wire.ORDER.size:
         return False
     order, number, is_last = wire.ORDER.unpack(message)
@@ -106,19 +105,22 @@ def _obey(
 
 
 def _work(
-    control: socket.socket,
+    control: int,
     channel: wire.Channel,
     confinement: Confinement,
     null: int,
     own: list[int],
     received: list[int],
 ) -> NoReturn:
+    """A fork pays for each page of code and data that it touches, so this is written barely."""
     try:
-        os.dup2(own[0], channel.requests.fileno(), inheritable=False)
-        os.dup2(own[1], channel.replies.fileno(), inheritable=False)
-        for stream, descriptor in enumerate([null, *own[2:], null, null][:3]):
-            os.dup2(descriptor, stream)
-        for descriptor in (control.detach(), *received):
+        os.dup2(own[0], channel.descriptors[0], False)
+        os.dup2(own[1], channel.descriptors[1], False)
+        os.dup2(null, 0)
+        os.dup2(own[2] if len(own) > 2 else null, 1)
+        os.dup2(own[3] if len(own) > 3 else null, 2)
+        os.close(control)
+        for descriptor in received:
             os.close(descriptor)
         job, memory, seconds, arguments = channel.request()
         confinement.confine_fork(memory, seconds)

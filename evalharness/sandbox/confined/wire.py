@@ -22,6 +22,7 @@ FAULT = b"!"  # texts: what went wrong on our side
 FORK, KILL, AWAIT, TIDY = b"f", b"k", b"w", b"t"
 # One of those, how many forks to make or which to end, and whether to empty the scratch folder.
 ORDER = struct.Struct("=cq?")
+MOST_FORKS = 16  # in one order, which brings up to four descriptors for each
 PID = struct.Struct("=q")
 ENDING = struct.Struct("=q?dq")  # its return code, whether we killed it, CPU time, peak memory
 
@@ -42,6 +43,7 @@ class Channel:
     """A confined process's end of the two pipes."""
 
     def __init__(self, requests: int, replies: int) -> None:
+        self.descriptors = requests, replies
         self.requests = os.fdopen(requests, "rb")
         self.replies = os.fdopen(replies, "wb")
 

@@ -9,12 +9,13 @@ import sys
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from time import process_time
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import Any
 
 from evalharness.sandbox.confined import wire
 from evalharness.sandbox.confined.commands import become_stdin
 
+from .contest import main_module
 from .program import FILENAME, compile_preamble, compile_program, describe, prepare
 
 if sys.platform != "win32":  # where nothing is judged, but benchmarks are still loaded
@@ -42,7 +43,7 @@ def run_script(
         code = compile_script(source)
         if stdin is not None:
             stand_in_for_system(source)
-            make_main_module(compile_preamble(preamble))
+            make_main_module(preamble)
             run_as_main(code, source)
     except BaseException as error:
         failure = describe(error)
@@ -76,14 +77,14 @@ def _as_function(source: str) -> CodeType:
     return compile(ast.fix_missing_locations(outline), FILENAME, "exec", dont_inherit=True)
 
 
-def make_main_module(preamble: CodeType) -> None:
+def make_main_module(preamble: str) -> None:
     """With the streams and the names that a script starts with."""
     streams = {"stdin": open(0, closefd=False), "stdout": open(1, "w", closefd=False)}  # noqa: SIM115
     vars(sys).update(streams, **{f"__{name}__": each for name, each in streams.items()})
     sys.argv = [FILE]
-    module = sys.modules["__main__"] = ModuleType("__main__")
-    module.__file__ = os.path.abspath(FILE)
-    exec(preamble, vars(module))
+    module, preamble = main_module(preamble)
+    sys.modules["__main__"], module.__file__ = module, os.path.abspath(FILE)
+    exec(compile_preamble(preamble), vars(module))
 
 
 def run_as_main(code: CodeType, source: str) -> None:
@@ -97,6 +98,7 @@ def run_as_main(code: CodeType, source: str) -> None:
     _shut_down(source)
     if "__del__" in source:
         del sys.modules["__main__"], module
+        gc.unfreeze()  # the fork server may have made the module
         gc.collect()
         _flush(sys.stdout)
 
@@ -139,7 +141,7 @@ def _shut_down(source: str) -> None:
     atexit._run_exitfuncs()
     _flush(sys.stdout)
     _flush(sys.__stdout__)
-    if any(sign in source for sign in SIGNS_OF_FILES):
+    if any(map(source.__contains__, SIGNS_OF_FILES)):
         for each in gc.get_objects():
             if issubclass(type(each), io.IOBase):
                 with suppress(Exception):
@@ -147,6 +149,8 @@ def _shut_down(source: str) -> None:
 
 
 def _flush(stream: Any) -> None:
-    with suppress(ValueError):  # it is closed, or its buffer has been taken over
+    try:  # `suppress` would cost each run a dozen page faults
         if stream is not None:
             stream.flush()
+    except ValueError:  # it is closed, or its buffer has been taken over
+        pass
