@@ -213,6 +213,8 @@ def judge_file(
             raise InputError(
                 f"{short[0]} has {seen[short[0]]} samples, and --n-samples is {per_task}."
             )
+    if len(samples) == 1 and not (judging.parallel or judging.ray or benchmark.follow_up):
+        judging = replace(judging, parallel=1)  # a second worker would only be starting
     with open_judge(benchmark, judging, {sample.task_id for sample in samples}) as judge:
         evaluation = Evaluation(benchmark, judge)
         evaluation.add_all(samples, origin.raw or extract)

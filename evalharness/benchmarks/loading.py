@@ -8,7 +8,6 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from evalharness.benchmarks.folders import load_folder
 from evalharness.benchmarks.subset import Subset
 from evalharness.core.benchmark import Benchmark
 from evalharness.languages.language import find_language
@@ -53,6 +52,8 @@ def load_benchmark(
 def _load(name: str, variant: str | None = None, depth: int = 0) -> Benchmark:
     """An entry point is a function of the variant ("mini", "noextreme" or None)."""
     if is_folder(name):
+        from evalharness.benchmarks.folders import load_folder  # late, since it is slow to import
+
         refuse_variant(name, variant)
         return load_folder(Path(name).expanduser())
     if not name.lower().endswith(".toml"):

@@ -59,6 +59,12 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Judge a samples file, or a model's answers as they arrive, and print pass@k."""
+    from evalharness.judge.launch import early_worker
+
+    require_posix()
+    if samples:
+        click.get_current_context().with_resource(early_worker())
+
     from evalharness.api.evaluation import judge_file
     from evalharness.benchmarks.loading import in_each_language
     from evalharness.benchmarks.subset import chosen_subset
@@ -68,7 +74,6 @@ def evaluate(
     from evalharness.results.metrics import Scoring
     from evalharness.results.results import Results
 
-    require_posix()
     check_source(samples, options)
     if len(dataset) > 1 and (samples or options["output_file"]):  # a script may override its own
         logger.warning("--samples and --output-file go with only one --dataset: the last is used.")

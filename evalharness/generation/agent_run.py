@@ -143,14 +143,16 @@ class AgentRun:
         }
         versions = {name: version(name) for name in ("evalharness", "mini-swe-agent", "litellm")}
         choice = f"The model was driven by {agent_name()}, with its own prompts and limits."
-        return RunRecord(job.path, without_secrets(settings), versions, choice=choice)
+        record = RunRecord(job.path, without_secrets(settings), versions, choice=choice)
+        return replace(record, is_capped=bool(job.settings.budget))
 
     def _objection(self) -> str | None:
         """Why the stored run at the job's path cannot be continued, if it cannot."""
         path = self._job.path
         if not (rows := RowFile(raw_path(path)).rows or RowFile(path).rows):
             return None
-        if differences := self._record().differences(read_record(path) or {"settings": {}}):
+        record, stored = self._record(), read_record(path) or {"settings": {}}
+        if differences := record.differences(stored):
             return f"it has other settings ({'; '.join(differences.values())})"
         first = {
             key: row["transcript"][:3]
@@ -167,8 +169,8 @@ class AgentRun:
             return {key: self._reply_to(first[key][:2]) for key in keys}
 
         is_finished = rows.keys() >= {*self._job.keys}
-        is_paid = self._job.settings.prices.are_given and not is_finished
-        if not is_paid and have_changed(before, ask, is_finished):
+        is_spared = record.goes_on_under_cap(stored) and not is_finished
+        if not is_spared and have_changed(before, ask, is_finished):
             return "the server now answers differently, so its model has changed"
         return None
 

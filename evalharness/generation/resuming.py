@@ -131,14 +131,13 @@ def _objection(
             return "it has no run record, and this model is not asked as EvalPlus asks it"
         logger.warning("%s has no run record, so its settings cannot be checked.", stored.path)
         return None
-    differences = job.record().differences(stored.record)
+    differences = (record := job.record()).differences(stored.record)
     if limit_may_rise:
         del differences["max_new_tokens"]
     if differences:
         return f"it has other settings ({'; '.join(differences.values())})"
-    # A paid run that was stopped goes on without paying twice for any answer.
-    is_paid = job.settings.prices.are_given and not stored.rows.keys() >= set(job.keys)
-    if job.is_served and not is_paid and _has_other_weights(job, stored, limit_may_rise, trial):
+    is_spared = record.goes_on_under_cap(stored.record) and not stored.rows.keys() >= set(job.keys)
+    if job.is_served and not is_spared and _has_other_weights(job, stored, limit_may_rise, trial):
         return "the server now answers differently, so its model has changed"
     return None
 

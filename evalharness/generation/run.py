@@ -290,7 +290,13 @@ class GenerationRun:
             described["thinking"] = plan.thinking
         kind = plan.finding.kind.name.lower() if plan.finding else None
         return RunRecord(
-            self.path, without_secrets(described), self._versions(), plan.dropped, str(plan), kind
+            self.path,
+            without_secrets(described),
+            self._versions(),
+            plan.dropped,
+            str(plan),
+            kind,
+            is_capped=bool(self.settings.budget),
         )
 
     @cached_property

@@ -62,6 +62,11 @@ class RunRecord:
     choice: str = ""
     """How the model was asked and why, in words."""
     model_kind: str | None = None
+    is_capped: bool = False
+
+    def goes_on_under_cap(self, stored: Mapping[str, Any]) -> bool:
+        """If so, an unfinished run makes only its missing requests."""
+        return self.is_capped or bool(stored.get("capped"))
 
     def differences(self, stored: Mapping[str, Any]) -> dict[str, str]:
         """From the settings of a stored record, in words and by name."""
@@ -84,6 +89,7 @@ class RunRecord:
             "versions": [*(v for v in earlier if v != self.versions), self.versions],
             **token_counts(rows),
             "dropped": sorted(self.dropped),
+            **({"capped": True} if self.is_capped else {}),
         }
         with saving(path := record_path(self.samples)), replacing(path) as file:
             file.write(json.dumps(record, indent=2).encode() + b"\n")

@@ -17,9 +17,9 @@ from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from evalharness.judge.launch import launch_worker
 from evalharness.sandbox.config import SandboxConfig
 from evalharness.sandbox.policy import Fault
 from evalharness.sandbox.sandbox import Sandbox
@@ -28,11 +28,6 @@ from evalharness.support.files import forget
 
 logger = logging.getLogger(__name__)
 
-# Never a fork of the caller, which may hold threads, CUDA or a model's gigabytes.
-BOOT = (
-    "import gc, sys; gc.set_threshold(20_000); sys.path[0] = sys.argv[1]; "
-    "from evalharness.judge.worker import main; main(int(sys.argv[2]))"
-)
 KEPT_BYTES = 1 << 20  # as pickles; the objects take several times that
 KEPT_ARGUMENTS = 256
 SECONDS_TO_END = 10
@@ -116,19 +111,8 @@ class LocalWorker:
         with self._lock:
             if self._interrupted:
                 raise Fault("the judge was closed")
-            self._socket, theirs = socket.socketpair()
-            self._socket.setblocking(True)  # whatever default the caller has set
-            theirs.setblocking(True)
+            self._socket, self._process = launch_worker()
             self._connection = Connection(self._socket.dup().detach())
-            home = str(Path(__file__).parents[2])
-            with theirs:
-                self._process = subprocess.Popen(
-                    [sys.executable, "-c", BOOT, home, str(theirs.fileno())],
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
-                    pass_fds=[theirs.fileno()],
-                    start_new_session=True,  # Ctrl-C is the judge's to handle
-                )
         self._connection.send(sys.path)
         self._connection.send(self._config)
 

@@ -9,10 +9,11 @@ import sys
 import threading
 import time
 import traceback
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
+import evalharness.judge.judge  # noqa: F401 (nearly every job needs it, and none may have come yet)
 from evalharness.sandbox.policy import Fault
 from evalharness.sandbox.sandbox import Sandbox
 from evalharness.support.errors import HarnessError
@@ -23,8 +24,9 @@ SECONDS_TO_LEAVE = 3
 
 def main(descriptor: int) -> None:
     connection = Connection(descriptor)
-    sys.path[:] = connection.recv()  # where a plug-in's jobs are found
-    with closing(Sandbox(connection.recv())) as sandbox, suppress(EOFError, OSError):
+    with suppress(EOFError, OSError), ExitStack() as stack:
+        sys.path[:] = connection.recv()  # where a plug-in's jobs are found
+        sandbox = stack.enter_context(closing(Sandbox(connection.recv())))
         threading.Thread(target=_end_with_owner, args=[descriptor, sandbox], daemon=True).start()
         kept: dict[str, Any] = {}
         while True:

@@ -18,6 +18,7 @@ from evalharness.core.verdict import PASS, Baseline, BrokenTask, SuiteVerdict, V
 from evalharness.judge.judge import Judge
 from evalharness.languages.python.running import policy_for
 from evalharness.results.metrics import Metric, Tasks
+from evalharness.results.result import Result
 from evalharness.sandbox.confined import wire
 from evalharness.sandbox.policy import Stopped
 from evalharness.sandbox.sandbox import Sandbox
@@ -71,9 +72,14 @@ def picked_metric(benchmark: Benchmark, judge: Judge, tasks: Tasks) -> Metric | 
     rules = replace(judge.rules, suites=None, every_test=False)
     for start in range(0, len(mixed), TASKS_AT_ONCE):
         choices = {t: tasks[t] for t in mixed[start : start + TASKS_AT_ONCE]}
-        for task_id, verdicts in _judged(judge.with_rules(rules), shown, choices):
-            right = [r for r, v in zip(choices[task_id], verdicts, strict=True) if not v.failure]
-            choices[task_id] = right or choices[task_id]
+        # The examples are among the tests, so many a sample's verdict already tells.
+        unsure = {
+            t: [r for r in results if not (r.passed or _failed(r, benchmark.tasks[t], shown[t]))]
+            for t, results in choices.items()
+        }
+        for task_id, verdicts in _judged(judge.with_rules(rules), shown, unsure):
+            lucky = (r for r, v in zip(unsure[task_id], verdicts, strict=True) if not v.failure)
+            choices[task_id] = [*(r for r in choices[task_id] if r.passed), *lucky]
         calls = {
             task_id: task
             for task_id, results in choices.items()
@@ -86,6 +92,13 @@ def picked_metric(benchmark: Benchmark, judge: Judge, tasks: Tasks) -> Metric | 
             choices[task_id] = [result for result, votes in ranked if votes == max(support)]
         values |= {t: fmean(bool(r.passed) for r in best) for t, best in choices.items()}
     return Metric("picked", lambda results: values[results[0].sample.task_id])
+
+
+def _failed(result: Result, task: Task, shown: Task) -> bool:
+    """Whether one of the examples is known to have failed it."""
+    [(name, examples)] = shown.suites.items()
+    failed = [task.suites[name].inputs[n] for n in result.verdict.suites[name].failed_tests[:1]]
+    return not {*map(repr, failed)}.isdisjoint(map(repr, examples.inputs))
 
 
 def _judged(

@@ -10,6 +10,7 @@ from random import Random
 import pytest
 
 from evalharness.generation import progress
+from evalharness.judge.judge import Judge
 from evalharness.suites.confined.mutation import Mutator
 from tests.core.test_evaluate import RIGHT, TASKS, evaluate
 from tests.core.test_served_runs import task_in
@@ -56,6 +57,13 @@ def test_a_cap_holds_with_requests_in_flight_and_the_run_resumes(server, tmp_pat
     assert server.evaluate(*PRICES).exit_code == 0
     asked = [task_in(body).task_id for body in server.bodies]
     assert sorted(asked) == sorted({task.task_id for task in TASKS} - stored)
+
+
+def test_prices_do_not_let_two_models_share_a_run(server, tmp_path):
+    assert server.evaluate(*PRICES, "--limit", 10).exit_code == 0
+    server.reply = lambda body: reply("```python\nanother = 'model'\n```")
+    result = server.evaluate(*PRICES)
+    assert ("its model has changed" in result.stderr, "\t0.000" in result.stdout) == (True, True)
 
 
 def test_a_cap_needs_prices(server):
@@ -115,6 +123,17 @@ def test_a_sample_is_picked_by_the_examples_and_then_by_agreement(tmp_path):
     result = run("evaluate", "--dataset", tmp_path / "t.toml", "--samples", path)
     assert "picked:\t0.6667" in result.stdout, result.output
     assert read_results(path)["metrics_by_task"]["picked"] == {"a": 1, "b": 1, "c": 0}
+
+
+def test_picking_does_not_run_what_a_verdict_already_tells(tmp_path, monkeypatch):
+    task, judged, real = TASKS[0], [], Judge.evaluate
+    monkeypatch.setattr(Judge, "evaluate", lambda *a: judged.append(a[2].solution) or real(*a))
+    programs = [task.reference, f"def {task.entry_point}(*_): raise ValueError"]
+    path = write_samples(
+        tmp_path / "s.jsonl", [{"task_id": task.task_id, "solution": p} for p in programs]
+    )
+    assert "picked:\t1 (" in evaluate(path).stdout
+    assert [program for program in judged if program in programs] == programs
 
 
 def test_lm_evals_logged_samples_open(tmp_path):

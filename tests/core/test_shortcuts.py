@@ -77,6 +77,19 @@ def test_a_script_cannot_pass_by_what_it_carries_over(pool, count):
     assert judge_task(pool, script_task(tests), f"{count}\nprint(n)")[BASE].failed_tests == (2,)
 
 
+@pytest.mark.parametrize("tests", [COUNTING, Streams(["1"], ["2"])])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "stdout.write(str(int(stdin.readline()) + len(argv)))",
+        "assert __name__ == '__main__' and getrecursionlimit() == 50000\n" + ECHO,
+        "class A:\n  def __del__(self, show=print, n=int(input())): show(n + 1)\na = A()",
+    ],
+)
+def test_the_module_that_was_made_ahead_is_a_scripts_own(pool, tests, source):
+    assert not judge_task(pool, script_task(tests), source)[BASE].failure
+
+
 def test_a_failure_in_the_middle_is_the_one_that_a_fresh_process_gives(pool):
     source = "n = int(input())\nprint(n + 1 + 0 // (n - 3))"
     verdict = judge_task(pool, script_task(COUNTING), source, every_test=True)[BASE]
