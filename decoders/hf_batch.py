@@ -25,7 +25,7 @@ SAFE_SIZE = 4
 LARGEST_ON_CPU = 64
 LARGEST_ON_GPU = 256
 SHARE_OF_FREE_MEMORY = 0.6
-LOGITS_COPIES = 8  # sampling sorts and sums them
+LOGITS_COPIES = 8  # sampling scales and sums them
 PROMPT_TOKENS_AT_ONCE = 2048
 REFILL_SHARE = 0.25  # joining copies the cache, so it waits until this much of the batch is free
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from random import Random
 from typing import Any
 
 import torch
@@ -19,14 +20,14 @@ class Sampler:
         configured = model.generation_config.eos_token_id  # none, one or a list
         self._end_ids = {tokenizer.pretrained.eos_token_id}
         self._end_ids.update(configured if isinstance(configured, list) else [configured])
-        self._device = model.device
         self._tokenizer = tokenizer
         self._is_greedy = sampling.temperature == 0
+        self._top_p = sampling.top_p
         self._processors = logits_processors(sampling)
         self._masked: list[int] | None = None if masks else []
 
     def start(self, request: Request) -> "Row":
-        return Row(request, self._tokenizer, self._end_ids, self._device)
+        return Row(request, self._tokenizer, self._end_ids)
 
     def choose(
         self, rows: Sequence["Row"], history: torch.Tensor, logits: torch.Tensor
@@ -38,16 +39,34 @@ class Sampler:
         for row, own in zip(rows, logits, strict=True):
             row.restrict(own)
         scores: torch.Tensor = self._processors(history, logits)
+        scores = scores if self._is_greedy else scores.softmax(dim=-1)
         if scores.max().isnan():
             raise HarnessError("The model's output is not a number. Try another --dtype.")
         if self._is_greedy:
             return scores.argmax(dim=-1)
-        chances = scores.softmax(dim=-1)
-        return torch.cat([row.draw(own) for row, own in zip(rows, chances, strict=True)])
+        return draw(scores, self._top_p, [row.random for row in rows])
+
+
+def draw(chances: torch.Tensor, top_p: float, randoms: Sequence[Random]) -> torch.Tensor:
+    """A token for each row, from its nucleus: those whose likelier tokens sum to at most `top_p`.
+
+    Sorting the vocabulary would take a fifth of a small model's time. So a token outside the
+    nucleus is drawn again, from those that are likelier than it, as in FlashInfer.
+    """
+    totals = chances.cumsum(dim=1)
+    points = totals.new_tensor([[random.random()] for random in randoms]) * totals[:, -1:]
+    tokens = torch.searchsorted(totals, points, right=True).clamp(max=chances.shape[1] - 1)
+    own = chances.gather(1, tokens)
+    likelier = chances * (chances > own)
+    # Rounding can land on a token that has no chance at all.
+    is_outside = (likelier.sum(dim=1) > top_p) | (own[:, 0] == 0)
+    if again := is_outside.nonzero()[:, 0].tolist():
+        tokens[again, 0] = draw(likelier[again], top_p, [randoms[row] for row in again])
+    return tokens[:, 0]
 
 
 def logits_processors(sampling: Sampling) -> Any:
-    """In vLLM's order, so that both engines sample from the same distribution."""
+    """In vLLM's order, which ends with top-p, so that both engines have one distribution."""
     steps: list[Any] = []
     if sampling.repetition_penalty != 1:
         penalty = float(sampling.repetition_penalty)
@@ -58,21 +77,17 @@ def logits_processors(sampling: Sampling) -> Any:
             steps.append(transformers.MinPLogitsWarper(sampling.min_p))
         if sampling.top_k > 0:
             steps.append(transformers.TopKLogitsWarper(sampling.top_k))
-        if sampling.top_p < 1:
-            steps.append(transformers.TopPLogitsWarper(sampling.top_p))
     return transformers.LogitsProcessorList(steps)
 
 
 class Row:
     """One answer in the making."""
 
-    def __init__(
-        self, request: Request, tokenizer: Tokenizer, end_ids: set[int], device: torch.device
-    ) -> None:
+    def __init__(self, request: Request, tokenizer: Tokenizer, end_ids: set[int]) -> None:
         self._request = request
         self._tokenizer = tokenizer
         self._end_ids = end_ids | tokenizer.stop_ids(request.stops)
-        self._generator = torch.Generator(device).manual_seed(request.seed)
+        self.random = Random(request.seed)
         self._new_ids: list[int] = []
         # A token is at least a byte, so this many tokens hold any stop that has just ended.
         self._window = 1 + max((len(stop.encode()) for stop in request.stops), default=0)
@@ -81,9 +96,6 @@ class Row:
         if not self._new_ids and (allowed := list(self._request.first_tokens)):
             kept = logits[allowed]
             logits.fill_(-math.inf)[allowed] = kept
-
-    def draw(self, chances: torch.Tensor) -> torch.Tensor:
-        return torch.multinomial(chances, 1, generator=self._generator)
 
     def add(self, token: int) -> Answer | None:
         """Give the answer if this token ends it."""

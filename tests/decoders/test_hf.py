@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from random import Random
 from unittest.mock import Mock
 
 import pytest
@@ -117,6 +118,21 @@ def test_each_filter_at_its_narrowest_is_greedy(tiny, narrow):
     decoder = decoder_for(tiny)
     sampled = texts(decoder, requests_for(decoder, sampling=Sampling(temperature=2.0, **narrow)))
     assert sampled == texts(decoder, requests_for(decoder))
+
+
+@pytest.mark.parametrize("top_p", [0.2, 0.6, 0.95, 1.0])
+def test_tokens_are_drawn_as_often_as_transformers_would_draw_them(top_p):
+    import torch
+    from transformers import TopPLogitsWarper
+
+    from evalharness_decoders.hf_sampling import draw
+
+    logits, draws = torch.tensor([[0.0, 0.1, 0.02, 0.4, 0.0, 0.25, 0.07, 0.16, 0.0]]).log(), 20_000
+    wanted = TopPLogitsWarper(top_p)(None, logits).softmax(dim=-1)[0]
+    tokens = draw(logits.exp().expand(draws, -1), top_p, [Random(0)] * draws)
+    shares = tokens.bincount(minlength=len(wanted)) / draws
+    assert shares.tolist() == pytest.approx(wanted.tolist(), abs=0.012)
+    assert (shares > 0).tolist() == (wanted > 0).tolist()
 
 
 def test_the_checkpoints_sampling_defaults_do_not_apply(tiny, tmp_path):
