@@ -200,7 +200,7 @@ def test_the_agent_resolves_a_task_only_with_the_right_edit_and_resumes(
         summary = evaluate(
             card, server, tmp_path, "--input-price", 1000, "--output-price", 0
         ).stdout
-        assert len(server.requests) == 4 + 4  # since a paid run asks nothing twice
+        assert len(server.requests) == 4 + 1 + 4  # one is a check of the model
         for line in (
             "pass@1:\t0.500",
             "Agent: mini-swe-agent 2.",

@@ -118,7 +118,8 @@ def outlives(kind, victim):
     """Whether a daemon is still there after the sandbox's owner, or its fork server, is killed."""
     owner = psutil.Popen([sys.executable, __file__, sys.argv[1], "stall", kind, MARK])
     try:
-        assert wait_until(lambda: len(marked()) == 2, 200)  # an emulator starts slowly
+        # An emulator starts slowly.
+        assert wait_until(lambda: len(marked()) == 2, 200), (victim, marked(), owner.poll())
         (owner if victim == "owner" else owner.children()[0]).kill()
         return not wait_until(lambda: not marked())
     finally:
@@ -143,9 +144,11 @@ def main(task, kind="python", mark=MARK):
     with closing(Sandbox(config)) as sandbox:
         if task == "stall":
             rename = f"ctypes.CDLL(None).prctl(15, b'{mark}', 0, 0, 0)\n"
-            with suppress(Fault):
-                run(sandbox, kind, f"{rename}{JOBS['daemon']}\ntime.sleep(30)", usual)
-            sys.exit()
+            try:
+                ended = run(sandbox, kind, f"{rename}{JOBS['daemon']}\ntime.sleep(30)", usual)
+            except Fault as fault:  # as it should be, once the fork server has been killed
+                sys.exit(str(fault))
+            sys.exit(str(describe(ended)))
         if task == "c++":
             return {"c++": compile_and_run(sandbox)}
         seen = {}
