@@ -71,7 +71,7 @@ int main() { long a, b; std::cin >> a >> b; std::thread([&] { std::cout << a + b
 
 def marked():
     found = []
-    for process in psutil.process_iter(["name", "status"]):
+    for process in psutil.process_iter(["name", "status", "ppid"]):
         if process.info["name"] == MARK and process.info["status"] != psutil.STATUS_ZOMBIE:
             found.append(process)
     return found
@@ -79,9 +79,9 @@ def marked():
 
 def wait_until(condition, seconds=20):
     deadline = time.monotonic() + seconds
-    while not condition() and time.monotonic() < deadline:
+    while not (holds := condition()) and time.monotonic() < deadline:
         time.sleep(0.01)
-    return bool(condition())
+    return bool(holds)
 
 
 def run(sandbox, kind, source, policy):
@@ -114,12 +114,18 @@ def compile_and_run(sandbox):
     return [describe(built), describe(ran)]
 
 
+def has_daemon():
+    """The job and its daemon, without the child that stood between them."""
+    found = marked()
+    return len(found) == 2 and not {p.pid for p in found} & {p.info["ppid"] for p in found}
+
+
 def outlives(kind, victim):
     """Whether a daemon is still there after the sandbox's owner, or its fork server, is killed."""
     owner = psutil.Popen([sys.executable, __file__, sys.argv[1], "stall", kind, MARK])
     try:
         # An emulator starts slowly.
-        assert wait_until(lambda: len(marked()) == 2, 200), (victim, marked(), owner.poll())
+        assert wait_until(has_daemon, 200), (victim, marked(), owner.poll())
         (owner if victim == "owner" else owner.children()[0]).kill()
         return not wait_until(lambda: not marked())
     finally:
