@@ -143,8 +143,10 @@ class AgentRun:
         }
         versions = {name: version(name) for name in ("evalharness", "mini-swe-agent", "litellm")}
         choice = f"The model was driven by {agent_name()}, with its own prompts and limits."
-        record = RunRecord(job.path, without_secrets(settings), versions, choice=choice)
-        return replace(record, is_capped=bool(job.settings.budget))
+        is_capped = bool(job.settings.budget)
+        return RunRecord(
+            job.path, without_secrets(settings), versions, choice=choice, is_capped=is_capped
+        )
 
     def _objection(self) -> str | None:
         """Why the stored run at the job's path cannot be continued, if it cannot."""

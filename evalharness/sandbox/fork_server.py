@@ -93,7 +93,7 @@ class ForkServer:
             self._control.sendall(pickle.dumps((*settings, policy.imports)))
             self.scratch = os.fsdecode(b"".join(iter(lambda: self._receive(1), b"\0")))
 
-    def fork(self, streams: Sequence[int] = ()) -> Fork:
+    def fork(self, streams: Sequence[int]) -> Fork:
         """`streams` become its standard output and error. The caller closes its pipes."""
         if streams:
             return self._take(self._make_forks(1, streams))
@@ -102,13 +102,12 @@ class ForkServer:
 
     def fork_pair(self) -> list[Fork]:
         """The two have the ends of one socket as their standard output."""
-        with ExitStack() as stack:
-            missing = 0 if self._paired_spares else -(-self._batch_size() // 2)
-            pairs = (socket.socketpair() for _ in range(missing))
-            ends = [stack.enter_context(end).fileno() for pair in pairs for end in pair]
-            if not self._keeps_spares:
+        if not self._keeps_spares:
+            with _socket_pairs(1) as ends:
                 return [self.fork([end]) for end in ends]
-            self._paired_spares = self._paired_spares or self._make_forks(len(ends), ends)
+        if not self._paired_spares:
+            with _socket_pairs(-(-self._batch_size() // 2)) as ends:
+                self._paired_spares = self._make_forks(len(ends), ends)
         return [self._take(self._paired_spares) for _ in range(2)]
 
     def reap(self, pid: int, patiently: bool) -> Ending:
@@ -195,6 +194,14 @@ def open_pipe(closes_reading: ExitStack, closes_writing: ExitStack) -> tuple[int
     closes_reading.callback(os.close, reading)
     closes_writing.callback(os.close, writing)
     return reading, writing
+
+
+@contextmanager
+def _socket_pairs(count: int) -> Iterator[list[int]]:
+    """Their ends, with each beside its partner."""
+    with ExitStack() as stack:
+        pairs = (socket.socketpair() for _ in range(count))
+        yield [stack.enter_context(end).fileno() for pair in pairs for end in pair]
 
 
 @contextmanager
